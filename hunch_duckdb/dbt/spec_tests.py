@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from hunch_duckdb.dbt.functions import Function, models_of
+from hunch_duckdb.dbt.staleness import staleness_checks
 from hunch_duckdb.display import printable
 from hunch_duckdb.errors import HunchError, suggest
 from hunch_duckdb.judging.run import Run
@@ -51,7 +52,7 @@ class SpecTests:
             )
         checks = [sql for each in self._judgments for sql in self._checks(each)]
         checks += [sql for each in self._judgments for sql in self._examples(each, run)] if run else []
-        checks += self._staleness(answers)
+        checks += staleness_checks(self._function, relation, answers, self._prefix)
         checks.append("select '' as subject, true as passed, '' as severity, '' as message where false")
         union = "\nunion all by name\n".join(checks)
         sql = f"with {_ROWS} as materialized ({self._rows(relation, answers)})\n{union}"
@@ -80,23 +81,6 @@ class SpecTests:
                     * replace ({subject} || ' ' || message || {left_out} as message)
                 from ({measured})
             """
-
-    def _staleness(self, answers: str) -> list[str]:
-        """A model built by `judged_rows` records which spec gave its answers."""
-        if not answers.isidentifier():
-            return []
-        name, fingerprint = literal(self._function.name), f"{answers}_fingerprint"
-        message = "'{} has {:,} rows judged by an earlier spec. Build the model, or refresh it in full.'"
-        return [
-            f"""
-            select
-                {name} as subject, 'error' as severity, false as passed,
-                format({message}, {name}, count(*)) as message
-            from (from {_ROWS} union all by name select null::varchar as {fingerprint} where false)
-            where not starts_with({fingerprint}, '{self._function.version}')
-            having count(*) > 0
-            """
-        ]
 
     def _examples(self, judgment: Judgment, run: Run) -> Iterator[str]:
         if not judgment.spec.examples:
