@@ -52,7 +52,9 @@ def judge(spec: SpecInput | Pipeline, row: Mapping[str, Any] | None = None, /, *
         inputs = {name: pa.array([as_text(given[name])], pa.string()) for name in names}
     except UnicodeEncodeError as error:
         raise SourceError("The row holds half of a character (a lone surrogate); nothing asked.") from error
-    return pipeline.judge(inputs, pipeline.new_run(id=pipeline.id, stops_on_interrupt=False)).first_row()
+    # A service must not stop by surprise, so it has no default cap.
+    run = pipeline.new_run(id=pipeline.id, default_cap=False, stops_on_interrupt=False)
+    return pipeline.judge(inputs, run).first_row()
 
 
 async def ajudge(spec: SpecInput | Pipeline, row: Mapping[str, Any] | None = None, /, **fields: Any) -> Any:

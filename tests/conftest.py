@@ -24,7 +24,7 @@ def isolated(monkeypatch, tmp_path):
     monkeypatch.setenv("HUNCH_STORE", str(tmp_path / ".hunch" / "store.duckdb"))
     monkeypatch.setenv("DBT_SEND_ANONYMOUS_USAGE_STATS", "false")
     monkeypatch.setenv("DO_NOT_TRACK", "1")
-    limits._budget_at.cache_clear()
+    monkeypatch.setattr(limits.process_budget, "spent", 0.0)
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ max_cost = click.option(
     "--max-cost",
     type=click.FloatRange(min=0),
     metavar="DOLLARS",
-    help="The most that this command may spend.",
+    help="The most that this command may spend, or inf.  [default: 5, unless HUNCH_MAX_COST is set]",
 )
 on_error = click.option(
     "--on-error",

@@ -19,7 +19,7 @@ def open_pipeline(
     path: Path, *, model: str | None = None, node: str | None = None, max_cost: float | None = None
 ) -> Pipeline:
     project = load_project(path, model=model, checks=CHECKS)
-    budget = None if max_cost is None else Budget(max_cost, name="--max-cost")
+    budget = Budget(max_cost, name="--max-cost")
     return pipeline_for(project.only(node) if node else project, budget)
 
 

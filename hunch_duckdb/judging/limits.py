@@ -1,32 +1,34 @@
 """The limits that hold for a whole process, and the only state that it shares: the cap and the pace."""
 
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from typing import TYPE_CHECKING
 
-from hunch_duckdb.engines.settings import number_setting
-from hunch_duckdb.judging.budget import Budget
+from hunch_duckdb.judging.budget import CAP_VARIABLE as CAP_VARIABLE
+from hunch_duckdb.judging.budget import Budget, DefaultBudget, EnvironmentBudget
 from hunch_duckdb.judging.interrupts import Interrupts
 from hunch_duckdb.process import PerProcess
 
 if TYPE_CHECKING:
     from hunch_duckdb.judging.transport import Transport
 
-CAP_VARIABLE = "HUNCH_MAX_COST"
+process_budget = EnvironmentBudget()
 
 
 def environment_budget() -> Budget:
     """A new total at HUNCH_MAX_COST, for a host such as dbt that runs many invocations in one process."""
-    return Budget(number_setting(CAP_VARIABLE, 0), name=CAP_VARIABLE)
+    return EnvironmentBudget()
 
 
-def process_budget() -> Budget:
-    return _budget_at(number_setting(CAP_VARIABLE, 0))
+def budgets_for(
+    given: Budget | None, *, total: Budget | None = None, default_cap: bool = True
+) -> tuple[Budget, ...]:
+    """Every cap on one piece of work: the given one, HUNCH_MAX_COST, and the default while neither is set.
 
-
-@cache
-def _budget_at(cap: float | None) -> Budget:
-    return environment_budget()
+    `total` counts against HUNCH_MAX_COST in place of the process's own total.
+    """
+    given, total = given or Budget(), total or process_budget
+    total.require(0)  # A value that is no number is refused now, not at the first request.
+    return (given, total, DefaultBudget(given)) if default_cap else (given, total)
 
 
 def _start_transport() -> "Transport":

@@ -18,7 +18,7 @@ from hunch_duckdb.judging.budget import Budget
 from hunch_duckdb.judging.conditions import Conditions
 from hunch_duckdb.judging.decisions import DECIMALS, ROUTES, Decisions, decide, undecided
 from hunch_duckdb.judging.judged import Judged, Outcome
-from hunch_duckdb.judging.limits import process_budget
+from hunch_duckdb.judging.limits import budgets_for
 from hunch_duckdb.judging.needs import Mask
 from hunch_duckdb.judging.run import Run, Tally
 from hunch_duckdb.judging.state import StateMaker, States, safe_excerpt
@@ -63,9 +63,9 @@ class Pipeline:
         project = replace(self.project, judgments={judgment.name: judgment for judgment in judgments})
         return Pipeline(project, self.store, self.budget)
 
-    def new_run(self, **terms: Any) -> Run:
+    def new_run(self, *, default_cap: bool = True, **terms: Any) -> Run:
         """A run under this pipeline's cap and the process's."""
-        return Run(tuple(filter(None, (self.budget, process_budget()))), **terms)
+        return Run(budgets_for(self.budget, default_cap=default_cap), **terms)
 
     def judge(
         self,

@@ -169,6 +169,6 @@ class Run:
                 raise BudgetError(
                     f"Would ask {bound}{sum(q.to_ask for q in quotes):,} answers in "
                     f"{sum(q.requests for q in quotes):,} requests "
-                    f"(about {format_dollars(preview.dollars)}), above {budget.name} "
-                    f"{format_dollars(budget.cap or 0)}; nothing asked. Raise {budget.name} to go on."
+                    f"(about {format_dollars(preview.dollars)}), above {budget.description}; "
+                    f"nothing asked. {budget.advice}"
                 )

@@ -34,7 +34,7 @@ def worst_case(engine: RemoteEngine, content: bytes) -> Charge:
 
 def require_price(engine: RemoteEngine, budgets: Sequence[Budget]) -> None:
     for budget in budgets:
-        if budget.cap is not None and engine.price is None:
+        if budget.needs_price and engine.price is None:
             raise BudgetError(
                 f"The price of {engine.model} is unknown, so {budget.name} cannot be enforced; "
                 f"nothing asked. Set {price_variable(engine.provider)} to its dollars per million tokens "
