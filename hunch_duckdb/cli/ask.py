@@ -26,7 +26,7 @@ _LEAST_CERTAIN = 5
 
 @click.command("ask")
 @click.argument("question")
-@click.argument("rows", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("rows", type=click.Path(exists=True, path_type=Path))
 @click.option("--options", "choices", metavar="A,B,C", help="Choose one of these, instead of yes or no.")
 @click.option("--state", metavar="A,B", help="The columns that the model sees. By default, those with prose.")
 @click.option("--name", help="The spec's name. By default, made from the question.")
@@ -70,9 +70,8 @@ def command(
     label = next(
         each for each in ("answer", "decision", name) if each not in map(str.casefold, source.columns)
     )
-    text = spec_yaml(
-        {**spec, "state": columns or _prose_columns(source), "questions": {label: asked | {"act": _ACT}}}
-    )
+    spec |= {"state": columns or _prose_columns(source), "redact": ["secrets"]}
+    text = spec_yaml({**spec, "questions": {label: asked | {"act": _ACT}}})
     path = _save(text, name, new_model=model is not None)
     pipeline = open_pipeline(path, max_cost=max_cost)
     say(f"Wrote {path}. {pipeline.project.last.spec.model} reads: {', '.join(pipeline.project.columns)}")
@@ -141,9 +140,7 @@ def _save(text: str, name: str, *, new_model: bool) -> Path:
     path = Path(f"{name}.yml")
     load_project(path, texts={path: text.encode()})
     try:
-        # Only --model may change the model: reusing a paid one, or dropping it, would be a surprise.
-        compared = _but_the_model if new_model else bytes
-        if path.exists() and compared(path.read_bytes()) != compared(text.encode()):
+        if path.exists() and not _may_replace(path.read_bytes(), text.encode(), new_model=new_model):
             raise HunchError(f"{path} holds another spec, and was left as it is. Choose another --name.")
         path.write_bytes(text.encode())
     except OSError as error:
@@ -153,8 +150,12 @@ def _save(text: str, name: str, *, new_model: bool) -> Path:
     return path
 
 
-def _but_the_model(spec: bytes) -> bytes:
-    return re.sub(rb"(?m)^model: .*", b"", spec)
+def _may_replace(old: bytes, new: bytes, *, new_model: bool) -> bool:
+    # Only --model may change the model: reusing a paid one, or dropping it, would be a surprise.
+    if new_model:
+        old, new = (re.sub(rb"(?m)^model: .*", b"", spec) for spec in (old, new))
+    # The same spec without `redact` gains it.
+    return old in (new, re.sub(rb"(?m)^redact:.*\n(?: *- .*\n)*", b"", new))
 
 
 def _collect(results: Results) -> pa.Table:
@@ -164,7 +165,7 @@ def _collect(results: Results) -> pa.Table:
         [answers] = judged.answers().flatten()
         text = pc.binary_join_element_wise(*judged.states(judgment).flatten(), " | ")
         table = pa.Table.from_struct_array(answers).append_column("key", judged.inputs[feed.key])
-        tables.append(table.append_column("text", pc.utf8_slice_codeunits(text, 0, 200)))
+        tables.append(table.append_column("text", pc.utf8_slice_codeunits(text, 0, 200)).filter(judged.live))
     return pa.concat_tables(tables)
 
 

@@ -159,7 +159,11 @@ class CsvFile:
         used = [
             i for i, name in enumerate(self._folded_header) if name or pc.not_equal(batch[i], "").true_count
         ]
-        return batch.select(used)
+        # DuckDB and dbt read an empty cell as NULL.
+        batch = batch.select(used)
+        return pa.record_batch(
+            [pc.if_else(pc.equal(c, ""), None, c) for c in batch.columns], batch.schema.names
+        )
 
     def _place_of(self, index: int) -> str:
         for line, _ in islice(self._read_by_line(Counter()), index, None):

@@ -46,9 +46,13 @@ class Feed:
 
     def _every_batch(self) -> Iterator[dict[str, pa.Array]]:
         empty = pa.record_batch({name: pa.array([], pa.string()) for name in self.source.columns})
-        first = 1
-        for batch in self.source.batches() if self.source.num_rows else [empty]:
-            columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+        # The pipeline gets its NULLs, so that it leaves out the rows that it would leave out in SQL.
+        first, reads = 1, self.pipeline.project.columns
+        for batch in self.source.batches_with_nulls() if self.source.num_rows else [empty]:
+            columns = {
+                name: batch[name] if name in reads else batch[name].fill_null("")
+                for name in batch.schema.names
+            }
             if self.key == ROW_NUMBER:
                 columns[ROW_NUMBER] = pa.array(np.arange(first, first + len(batch))).cast(pa.string())
             first += len(batch)
@@ -59,7 +63,9 @@ class Feed:
         """The rows whose keys hash lowest: the same each time, and mostly the same as the source grows."""
         if self.sample is None or self.sample >= self.source.num_rows:
             return None
-        hashes = np.concatenate([state_keys([batch[self.key]]).high for batch in self._every_batch()])
+        hashes = np.concatenate(
+            [state_keys([batch[self.key].fill_null("")]).high for batch in self._every_batch()]
+        )
         return np.asarray(hashes <= np.partition(hashes, self.sample - 1)[self.sample - 1])
 
 
@@ -83,10 +89,12 @@ def open_feeds(pipeline: Pipeline, *, source: str | None = None, sample: int | N
 
 def _open(pipeline: Pipeline, origin: Origin, key: str | None, sample: int | None) -> Feed:
     judgments = list(pipeline.project.judgments.values())
-    wanted = [needed.column for judgment in judgments for needed in needed_columns(judgment)]
+    needed = [each for judgment in judgments for each in needed_columns(judgment)]
+    wanted = [each.column for each in needed]
     source = open_source(*origin, csv=judgments[0].spec.csv, key=key, wanted=wanted)
     require_columns(judgments, source, origin)
-    source.check(pipeline.project.columns)
+    # A file without gold is only unlabelled.
+    source.check([each.column for each in needed if each.place[-1] != "gold"], optional=wanted)
     for note in source.notes:
         log.warning("%s: %s", origin.source, note)
     return Feed(pipeline, source, origin, key or ROW_NUMBER, sample)

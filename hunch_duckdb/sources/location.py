@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatch
+from functools import partial
 from io import BufferedReader, TextIOWrapper
 from pathlib import Path
 from typing import Literal
@@ -46,6 +47,7 @@ def locate(source: str, base: Path) -> list[Location]:
     """One location for each file of the source, in the order of their paths."""
     call = re.fullmatch(r"(\w+)\((.*)\)", source.strip(), re.DOTALL)
     if call is None:
+        source = _parquet_glob(source, base) or source
         return [Location(_kind_of(path), path) for path in find_files(source, base)]
     name, argument = call[1], call[2].strip()
     if name == "otel":
@@ -60,6 +62,16 @@ def locate(source: str, base: Path) -> list[Location]:
         form = "py(file.py:function)" if kind == "py" else "duckdb(file:table)"
         raise SourceError(f"The source {source} is incomplete. Write it as {form}.")
     return [Location(kind, path, member) for path in find_files(file, base)]
+
+
+def _parquet_glob(source: str, base: Path) -> str | None:
+    """The glob for a folder that holds one Parquet data set, as DuckDB, Spark and Arrow write it."""
+    folder = base / Path(source).expanduser()
+    files = (path for path in folder.rglob("[!._]*") if path.is_file())
+    # Other files mean a folder of something else, such as a Delta table, which keeps rows that it deleted.
+    if not folder.is_dir() or {path.suffix for path in files} != {".parquet"}:
+        return None
+    return f"{glob.escape(source)}/**/*.parquet"
 
 
 def find_files(pattern: str, base: Path) -> list[Path]:
@@ -77,7 +89,8 @@ def find_files(pattern: str, base: Path) -> list[Path]:
 
 
 def would_read(source: str, base: Path, file: Path) -> bool:
-    """Whether a source that is a glob would match a file, once that exists."""
+    """Whether a source would match a file, once that exists."""
+    source = _parquet_glob(source, base) or source
     pattern = os.path.normpath(Path(glob.escape(str(base.resolve())), Path(source).expanduser()))
     return fnmatch(str(file.resolve()), pattern.replace("**/", "*")) and (
         "**" in source or len(file.resolve().parts) == len(Path(pattern).parts)
@@ -100,6 +113,17 @@ def open_bytes(path: Path) -> gzip.GzipFile | BufferedReader:
     return gzip.open(path) if path.suffix == ".gz" else path.open("rb")
 
 
+def bounded_lines(text: TextIOWrapper, path: Path) -> Iterator[str]:
+    """The lines, without ever holding more of one than a row may have."""
+    for number, line in enumerate(iter(partial(text.readline, MAX_ROW_BYTES + 1), ""), 1):
+        if len(line) > MAX_ROW_BYTES:
+            raise SourceError(
+                f"{path}, line {number}: this line is over the limit of {MAX_ROW_BYTES >> 20} MB for a row, "
+                f"and {MAX_CELL_BYTES >> 20} MB for a cell. Shorten it, or give each row a line of its own."
+            )
+        yield line
+
+
 @contextmanager
 def open_text(path: Path, encoding: str | None = None) -> Iterator[TextIOWrapper]:
     """The text, line ends as they are. Without `encoding` it is Unicode, as its first bytes say."""
@@ -118,7 +142,10 @@ def open_text(path: Path, encoding: str | None = None) -> Iterator[TextIOWrapper
             except UnicodeError:
                 text.seek(0)
                 text.reconfigure(errors="replace")
-                line = next((number for number, read in enumerate(text, 1) if "\ufffd" in read), 1)
+                line = next(
+                    (number for number, read in enumerate(bounded_lines(text, path), 1) if "\ufffd" in read),
+                    1,
+                )
                 raise SourceError(
                     f"{path}, line {line}: this is not {encoding.removesuffix('-sig')} text. Save it as "
                     "UTF-8, or name its encoding: `csv: {encoding: cp1252}` for Excel on Windows."

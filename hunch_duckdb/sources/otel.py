@@ -12,7 +12,7 @@ import duckdb
 
 from hunch_duckdb.errors import SourceError
 from hunch_duckdb.process import private_duckdb
-from hunch_duckdb.sources.location import MAX_ROW_BYTES, literal_path, open_text
+from hunch_duckdb.sources.location import MAX_ROW_BYTES, bounded_lines, literal_path, open_text
 from hunch_duckdb.sources.names import Spelling
 from hunch_duckdb.sources.part import Part, batches_of_mappings, text_batch
 from hunch_duckdb.spec.prompt import as_text
@@ -128,7 +128,7 @@ def _refuse_damage(path: Path) -> None:
     """Only a line that has no end yet may be broken: the exporter is still writing it."""
     with open_text(path) as text:
         text.reconfigure(errors="replace")  # The writing may have stopped inside a character.
-        for number, line in enumerate(text, 1):
+        for number, line in enumerate(bounded_lines(text, path), 1):
             if line.endswith("\n") and not line.isspace():
                 try:
                     json.loads(line)

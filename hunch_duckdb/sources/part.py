@@ -4,11 +4,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 import pyarrow as pa
 
 from hunch_duckdb.errors import SourceError
 from hunch_duckdb.sources.names import Spelling
+
+Row = TypeVar("Row", bound=Sequence[str | None])
 
 BATCH_ROWS = 16_384
 _BATCH_CHARACTERS = 2**24
@@ -16,23 +19,23 @@ _BATCH_CHARACTERS = 2**24
 
 @dataclass(frozen=True)
 class Part:
-    """The rows of one file. Batches hold text without nulls, and may differ in their columns."""
+    """The rows of one file. Batches hold text or NULL, and may differ in their columns."""
 
     batches: Iterable[pa.RecordBatch]
     place_of: Callable[[int], str]  # a row's index -> where a person finds it
     counts: Counter[str] = field(default_factory=Counter)  # complete once the batches are read
-    file_with_header: Path | None = None  # set where a missing column cannot be just an empty one
+    file: Path | None = None  # unset for traces, whose files are read as one
 
 
-def text_batch(names: Sequence[str], columns: Iterable[Sequence[str]]) -> pa.RecordBatch:
+def text_batch(names: Sequence[str], columns: Iterable[Sequence[str | None]]) -> pa.RecordBatch:
     return pa.record_batch([pa.array(column, pa.string()) for column in columns], names=list(names))
 
 
-def in_groups(rows: Iterable[list[str]]) -> Iterator[list[list[str]]]:
+def in_groups(rows: Iterable[Row]) -> Iterator[list[Row]]:
     group, size = [], 0
     for row in rows:
         group.append(row)
-        size += sum(map(len, row))
+        size += sum(map(len, filter(None, row)))
         if len(group) == BATCH_ROWS or size > _BATCH_CHARACTERS:
             yield group
             group, size = [], 0
@@ -41,12 +44,12 @@ def in_groups(rows: Iterable[list[str]]) -> Iterator[list[list[str]]]:
 
 
 def batches_of_mappings(
-    rows: Iterable[Mapping[str, str]], spelling: Spelling, place_of: Callable[[int], str]
+    rows: Iterable[Mapping[str, str | None]], spelling: Spelling, place_of: Callable[[int], str]
 ) -> Iterator[pa.RecordBatch]:
-    """Rows may differ in their keys: a key that a row lacks is an empty cell."""
+    """Rows may differ in their keys: a key that a row lacks is NULL."""
     positions: dict[str, int] = {}
 
-    def aligned() -> Iterator[list[str]]:
+    def aligned() -> Iterator[list[str | None]]:
         keys: tuple[str, ...] = ()
         slots: list[int] = []
         for index, row in enumerate(rows):
@@ -57,7 +60,7 @@ def batches_of_mappings(
                 except SourceError as error:
                     raise SourceError(f"{place_of(index)}{error}") from None
                 slots = [positions.setdefault(name, len(positions)) for name in names]
-            cells = [""] * len(positions)
+            cells: list[str | None] = [None] * len(positions)
             for slot, cell in zip(slots, row.values(), strict=True):
                 cells[slot] = cell
             yield cells
@@ -67,7 +70,8 @@ def batches_of_mappings(
         width = len(group[-1])
         try:
             batch = text_batch(
-                list(positions)[:width], zip(*(row + [""] * (width - len(row)) for row in group), strict=True)
+                list(positions)[:width],
+                zip(*(row + [None] * (width - len(row)) for row in group), strict=True),
             )
         except UnicodeEncodeError as error:
             index = done + next(i for i, row in enumerate(group) if error.object in row)

@@ -54,13 +54,13 @@ class Source:
         self.num_rows = 0
         columns: dict[str, None] = {}
         counts = Counter[str]()
-        self._headers: dict[Path, set[str]] = {}
+        self._headers: dict[Path, dict[str, None]] = {}
         for part in parts:
             first_row = 0
             for batch in part.batches:
                 columns |= dict.fromkeys(batch.schema.names)
-                if part.file_with_header and batch.num_rows:
-                    self._headers[part.file_with_header] = set(batch.schema.names)
+                if part.file and batch.num_rows:
+                    self._headers.setdefault(part.file, {}).update(dict.fromkeys(batch.schema.names))
                 if batch.num_rows:
                     self._keep(batch, first_row, part.place_of)
                     first_row += batch.num_rows
@@ -72,16 +72,29 @@ class Source:
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """The rows in order. Every batch has every column, as text without nulls."""
+        for batch in self.batches_with_nulls():
+            yield pa.record_batch([cells.fill_null("") for cells in batch.columns], names=self.columns)
+
+    def batches_with_nulls(self) -> Iterator[pa.RecordBatch]:
+        """The same, with NULL wherever DuckDB would read one from the source."""
         return map(self._load, self._stored)
 
-    def check(self, in_every_file: Sequence[str] = ()) -> None:
-        """Refuses a repeated key, or a column that only some files have. Opening raised anything else."""
-        for path, header in self._headers.items():
-            if lacking := [name for name in in_every_file if name not in header]:
-                raise SourceError(
-                    f"{path} has no column {lacking[0]!r}, though the source's other files do; "
-                    "nothing asked. Add or rename it there, or narrow the glob."
-                )
+    def check(self, in_every_file: Sequence[str] = (), *, optional: Sequence[str] = ()) -> None:
+        """Refuses a repeated key, or a column that only some files have. Opening raised anything else.
+
+        A file may go without an `optional` column, unless it seems to have it under another name.
+        """
+        for name in (*in_every_file, *optional):
+            having = [header for header in self._headers.values() if name in header]
+            usual = set[str]().union(*having)
+            for path, header in self._headers.items():
+                others = [column for column in header if column not in usual]
+                if having and name not in header and (others or name in in_every_file):
+                    instead = f" It has {safe_excerpt(', '.join(others), 80)}." if others else ""
+                    raise SourceError(
+                        f"{path} has no column {name!r}, though other files of the source do; nothing "
+                        f"asked.{instead} Add or rename the column there, or narrow the glob."
+                    )
         if self._key not in self.columns or not self.num_rows:
             return
         # A copy, because a column would keep its whole batch in memory.
@@ -122,7 +135,9 @@ class Source:
             data = self._spool.read(stored.size)
         batch = pa.ipc.read_record_batch(pa.py_buffer(data), stored.schema)
         present = set(stored.schema.names)
-        cells = [batch[name] if name in present else pa.repeat("", len(batch)) for name in self.columns]
+        cells = [
+            batch[name] if name in present else pa.nulls(len(batch), pa.string()) for name in self.columns
+        ]
         return pa.record_batch(cells, names=self.columns)
 
     def _place_of(self, row: int) -> str:
@@ -135,7 +150,7 @@ class Source:
 
 def _count_blank(batch: pa.RecordBatch, names: Sequence[str]) -> int:
     """Such a row may be a line of totals or units, which only its owner can tell."""
-    empty = [pc.equal(batch[name], "") for name in names if name in batch.schema.names]
+    empty = [pc.equal(batch[name], "").fill_null(True) for name in names if name in batch.schema.names]
     return int(reduce(pc.and_, empty).true_count) if empty else 0
 
 
@@ -167,10 +182,13 @@ def _read(location: Location, spelling: Spelling) -> Part:
         return next((f"{path}, line {line}" for line, _ in islice(json_lines(path), index, None)), str(path))
 
     if location.kind == "jsonl":
-        return Part(batches_of_mappings((row for _, row in json_lines(path)), spelling, line_at), line_at)
+        rows = (row for _, row in json_lines(path))
+        return Part(batches_of_mappings(rows, spelling, line_at), line_at, file=path)
     if location.kind == "py":
-        return Part(batches_of_mappings(function_rows(path, location.member), spelling, row_at), row_at)
-    return Part(_typed_batches(location, spelling), row_at, file_with_header=path)
+        return Part(
+            batches_of_mappings(function_rows(path, location.member), spelling, row_at), row_at, file=path
+        )
+    return Part(_typed_batches(location, spelling), row_at, file=path)
 
 
 def _typed_batches(location: Location, spelling: Spelling) -> Iterator[pa.RecordBatch]:

@@ -8,6 +8,7 @@ import duckdb
 
 from hunch_duckdb.errors import SourceError
 from hunch_duckdb.sources.location import Location, literal_path
+from hunch_duckdb.spec.quoting import identifier, literal
 
 _NESTED = ("list", "array", "struct", "map")
 
@@ -26,12 +27,16 @@ def open_as_text(location: Location) -> Iterator[duckdb.DuckDBPyRelation]:
         ) as con:
             if is_table:
                 parts = re.findall(r'"([^"]+)"|([^."]+)', location.member)
-                rows = con.sql("from " + ".".join(_quoted(quoted or bare) for quoted, bare in parts))
+                rows = con.sql("from " + ".".join(identifier(quoted or bare) for quoted, bare in parts))
             else:
-                rows = con.read_parquet(literal_path(location.path))
+                # Folders such as `zip=007` hold a column, whose text a guessed type would change.
+                path = literal(literal_path(location.path))
+                rows = con.sql(
+                    f"from read_parquet({path}, hive_partitioning = true, hive_types_autocast = false)"
+                )
             cells = [
-                f"coalesce({'to_json' if kind.id in _NESTED else ''}({name})::varchar, '') as {name}"
-                for name, kind in zip(map(_quoted, rows.columns), rows.types, strict=True)
+                f"{'to_json' if kind.id in _NESTED else ''}({name})::varchar as {name}"
+                for name, kind in zip(map(identifier, rows.columns), rows.types, strict=True)
             ]
             yield rows.select(", ".join(cells))
     except (duckdb.Error, OSError) as error:
@@ -41,7 +46,3 @@ def open_as_text(location: Location) -> Iterator[duckdb.DuckDBPyRelation]:
                 ". Close the connection that has the file open for writing, or export the table to Parquet."
             )
         raise SourceError(f"{label(location)} cannot be read: {reason}") from error
-
-
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
