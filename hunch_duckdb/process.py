@@ -1,14 +1,111 @@
-"""Resources that belong to one process: a forked web worker must make its own."""
+"""Living with `fork`, as in a web server: a child must inherit no held lock, and make its own resources.
 
+Use `ForkSafeLock` in place of `threading.Lock`, `PerProcess` for whatever has threads or open files, and
+`with between_forks:` around other work that takes locks, as imports and native libraries do.
+"""
+
+import ctypes
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Generic, TypeVar
+from weakref import WeakSet
+
+# These lock themselves before a fork. The newest hook runs first, so importing them puts ours ahead.
+import concurrent.futures.thread  # noqa: F401  # isort: skip
+import logging  # noqa: F401  # isort: skip
+import filelock  # noqa: F401  # isort: skip
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 T = TypeVar("T")
+
+_LONGEST_DELAY = 60.0
+"""A fork goes ahead after this many seconds, so that one stuck thread cannot stop a whole server."""
+
+
+class _BetweenForks:
+    """A fork waits until no other thread is inside, and none enters meanwhile. Entering again is allowed."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._depths: dict[int, int] = {}
+        self._forking: set[int] = set()
+
+    def __enter__(self) -> None:
+        me = threading.get_ident()
+        with self._changed:
+            while self._forking and me not in self._forking and me not in self._depths:
+                self._changed.wait()
+            self._depths[me] = self._depths.get(me, 0) + 1
+
+    def __exit__(self, *_: object) -> None:
+        me = threading.get_ident()
+        with self._changed:
+            if depth := self._depths.pop(me) - 1:
+                self._depths[me] = depth
+            elif self._forking:
+                self._changed.notify_all()
+
+    def pause(self) -> None:
+        """Let a waiting fork happen. Call it, holding no lock, while waiting for a server or a thread."""
+        me = threading.get_ident()
+        with self._changed:
+            if self._forking and (depth := self._depths.pop(me, 0)):
+                try:
+                    self._changed.notify_all()
+                    self._changed.wait_for(lambda: not self._forking)
+                finally:
+                    self._depths[me] = depth
+
+    def before(self) -> None:
+        with self._changed:
+            self._forking.add(threading.get_ident())
+            self._changed.wait_for(lambda: self._depths.keys() <= self._forking, _LONGEST_DELAY)
+
+    def after_in_parent(self) -> None:
+        with self._changed:
+            self._forking.discard(threading.get_ident())
+            self._changed.notify_all()
+
+    def after_in_child(self) -> None:
+        me = threading.get_ident()
+        self._changed, self._forking = threading.Condition(), set()
+        self._depths = {thread: depth for thread, depth in self._depths.items() if thread == me}
+        for each in list(_PER_PROCESS):
+            each.forget()
+
+
+between_forks = _BetweenForks()
+_PER_PROCESS: "WeakSet[PerProcess[object]]" = WeakSet()
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=between_forks.before,
+        after_in_parent=between_forks.after_in_parent,
+        after_in_child=between_forks.after_in_child,
+    )
+
+
+class ForkSafeLock:
+    """A re-entrant lock for `with`. A fork waits for its release, so a child gets what it guards whole."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+
+    def __enter__(self) -> None:
+        between_forks.__enter__()
+        try:
+            self._lock.acquire()
+        except BaseException:
+            between_forks.__exit__()
+            raise
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+        between_forks.__exit__()
 
 
 class PerProcess(Generic[T]):
@@ -16,17 +113,21 @@ class PerProcess(Generic[T]):
 
     def __init__(self, make: Callable[[], T]) -> None:
         self._make = make
-        # The parent's value is kept, because finalizing it in a child would release what the parent holds.
-        self._values: dict[int, T] = {}
-        self._locks: dict[int, threading.Lock] = {}
+        self._made: list[T] = []
+        self._lock = ForkSafeLock()
 
     def get(self) -> T:
-        pid = os.getpid()
-        if pid not in self._values:
-            with self._locks.setdefault(pid, threading.Lock()):
-                if pid not in self._values:
-                    self._values[pid] = self._make()
-        return self._values[pid]
+        if not self._made:
+            with self._lock:
+                if not self._made:
+                    self._made.append(self._make())
+                    _PER_PROCESS.add(self)  # type: ignore[arg-type]
+        return self._made[0]
+
+    def forget(self) -> None:
+        # Never finalized, even on exit: that would release what the parent holds, or wait for its threads.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._made))
+        self._made = []
 
 
 def private_duckdb(**settings: str | int) -> "DuckDBPyConnection":
@@ -34,5 +135,7 @@ def private_duckdb(**settings: str | int) -> "DuckDBPyConnection":
     import duckdb
 
     connection = duckdb.connect(config={"autoinstall_known_extensions": False, **settings})
-    connection.execute("set enable_progress_bar = false").fetchall()
+    # In Jupyter without ipywidgets there is no progress bar, and DuckDB refuses even to turn it off.
+    with suppress(duckdb.InvalidInputException):
+        connection.execute("set enable_progress_bar = false").fetchall()
     return connection
