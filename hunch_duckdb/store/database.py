@@ -1,22 +1,26 @@
 """The store's DuckDB file: its format, and holding it for moments only."""
 
+import errno
+import os
 import re
+import shutil
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import duckdb
 from duckdb import DuckDBPyConnection
 from filelock import FileLock, Timeout
 
 from hunch_duckdb.errors import StoreError
-from hunch_duckdb.process import PerProcess, private_duckdb
+from hunch_duckdb.process import ForkSafeLock, PerProcess, private_duckdb
 from hunch_duckdb.spec.quoting import literal
 from hunch_duckdb.store.location import make_ignored_folder
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 ANSWER_COLUMNS = {
     "question": "varchar",
     "state_high": "bigint",
@@ -25,7 +29,10 @@ ANSWER_COLUMNS = {
     "probabilities": "double[]",
     "model": "varchar",
     "asked_at": "timestamp",
+    "served": "varchar",
 }
+ANSWERS = "(from store.answers union all by name (select null::varchar as served where false))"
+"""The table with all its columns. Format 1 lacks `served`, and is migrated only when it is written."""
 LEDGER_COLUMNS = {
     "entry": "varchar",
     "run": "varchar",
@@ -55,57 +62,105 @@ _SCHEMA = f"""
 """
 
 
+_MIGRATION = f"""
+    begin;
+    alter table store.answers add column served varchar;
+    update store.meta set format_version = {FORMAT_VERSION};
+    commit;
+"""
+
+
+class Version(NamedTuple):
+    history: str
+    """Stays the same for as long as rows are only added, and only by hunch."""
+    stamp: str
+    """Of the file. It is empty when there is none."""
+    write: str
+    """Tells apart two writes that the file system's clock does not."""
+
+
 class Database:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.folder = path.with_name(f"{path.name}.journal")
         """Journals, claims and locks."""
         self._private = PerProcess(lambda: private_duckdb(temp_directory=str(self.folder / "spill")))
+        self._lock = ForkSafeLock()
+        self._settled = Version("", "", "")
 
-    def generation(self) -> str:
-        """Changes with every write, so that readers can tell without opening the file."""
+    def stamp(self) -> str:
+        """Changes when the file is written, replaced or deleted. It costs one `stat`."""
         try:
-            return (self.folder / "generation").read_text()
+            stat = self.path.stat()
         except OSError:
             return ""
+        return f"{stat.st_ino}-{stat.st_size}-{stat.st_mtime_ns}-{stat.st_ctime_ns}"
+
+    def version(self) -> Version:
+        """Lets readers tell what has happened without opening the file."""
+        version = self._version_now()
+        if version.stamp and not version.write and version != self._settled:
+            # Either the file was changed from outside, or a write is under way and will be recorded.
+            with self._locked(write=False, wait=True):
+                version = self._settled = self._version_now()
+        return version
+
+    def _version_now(self) -> Version:
+        stamp = self.stamp()
+        with suppress(OSError, TypeError, ValueError):
+            if (recorded := Version(*(self.folder / "generation").read_text().split())).stamp == stamp:
+                return recorded
+        return Version(stamp, stamp, "")
 
     @contextmanager
-    def open(self, *, write: bool = False, wait: bool = True) -> Iterator[DuckDBPyConnection]:
+    def open(
+        self, *, write: bool = False, wait: bool = True, removing: bool = False
+    ) -> Iterator[DuckDBPyConnection]:
         """A connection with the file, created if need be, attached as `store`. A write is atomic."""
-        with self._locked(wait) as connection:
+        with self._locked(write=write, wait=wait), self._private.get().cursor() as connection:
             if not self.path.exists():
                 self._build(connection, _SCHEMA).replace(self.path)
+            history = uuid.uuid4().hex if removing else self._version_now().history
             with self._attached(connection, write=write, wait=wait):
                 if write:
                     connection.begin()
                 yield connection
                 if write:
                     connection.commit()
-                    (self.folder / "generation").write_text(uuid.uuid4().hex)
+            if write:
+                (self.folder / "generation").write_text(f"{history} {self.stamp()} {uuid.uuid4().hex}")
 
     def compact(self) -> None:
         """Rewrite the file, because DuckDB does not give back the space of deleted rows."""
-        with self._locked(wait=True) as connection:
+        with self._locked(write=True, wait=True), self._private.get().cursor() as connection:
             with self._attached(connection, write=True, wait=True):
                 draft = self._build(connection, "checkpoint store; copy from database store to draft;")
+            stat = self.path.stat()
+            for owner in ((-1, stat.st_gid), (stat.st_uid, -1)) if hasattr(os, "chown") else ():
+                with suppress(OSError):
+                    os.chown(draft, *owner)
+            shutil.copymode(self.path, draft)
             draft.replace(self.path)
 
     @contextmanager
-    def _locked(self, wait: bool) -> Iterator[DuckDBPyConnection]:
-        with self.translating_errors():
-            make_ignored_folder(self.folder)
+    def _locked(self, *, write: bool, wait: bool) -> Iterator[None]:
+        with self._lock, self.translating_errors(), ExitStack() as held:
             timeout = _WAIT_FOR_HUNCH if wait else _WAIT_FOR_OTHERS
-            with (
-                FileLock(self.folder / "store.lock", timeout=timeout, poll_interval=0.005),
-                self._private.get().cursor() as connection,
-            ):
-                yield connection
+            try:
+                make_ignored_folder(self.folder)
+                held.enter_context(FileLock(self.folder / "store.lock", timeout=timeout, poll_interval=0.005))
+            except OSError as error:
+                # Where nothing can be written, DuckDB's own lock on the file is enough for reading.
+                if write or not is_read_only(error) or not self.path.exists():
+                    raise
+            yield
 
     @contextmanager
     def _attached(self, connection: DuckDBPyConnection, *, write: bool, wait: bool) -> Iterator[None]:
         self._attach(connection, write=write, patience=_WAIT_FOR_OTHERS if wait else 0)
         try:
-            self._check_format(connection)
+            if self._format(connection) < FORMAT_VERSION and write:
+                connection.execute(_MIGRATION).fetchall()
             yield
         finally:
             with suppress(duckdb.Error):
@@ -122,6 +177,11 @@ class Database:
                 "Nothing is lost. Let it finish, or stop it, and run again."
             ) from error
         except (OSError, duckdb.Error) as error:
+            if is_read_only(error):
+                raise StoreError(
+                    f"The store {self.path} cannot be written: {error}. What it held is kept. New answers "
+                    "need a store that can keep them: allow writing, or point HUNCH_STORE at a copy."
+                ) from error
             raise StoreError(
                 f"The store {self.path} cannot be used: {str(error).splitlines()[0]}. What it held is kept. "
                 "Check disk space and permissions. If it is damaged, restore it or move it aside."
@@ -156,7 +216,7 @@ class Database:
                     ) from error
                 time.sleep(0.05)
 
-    def _check_format(self, connection: DuckDBPyConnection) -> None:
+    def _format(self, connection: DuckDBPyConnection) -> int:
         try:
             found = connection.execute("select format_version from store.meta").fetchall()
         except (duckdb.CatalogException, duckdb.BinderException) as error:
@@ -164,11 +224,16 @@ class Database:
                 f"{self.path} is a DuckDB file but not an answer store. It was left as it is. "
                 "Point HUNCH_STORE at a file of its own."
             ) from error
-        if found != [(FORMAT_VERSION,)]:
+        if found not in ([(1,)], [(FORMAT_VERSION,)]):
             raise StoreError(
                 f"The store {self.path} has format {found[0][0] if found else 'unknown'}, and this release "
-                f"reads {FORMAT_VERSION}. It was left as it is. Upgrade hunch-duckdb."
+                f"reads up to {FORMAT_VERSION}. It was left as it is. Upgrade hunch-duckdb."
             )
+        return int(found[0][0])
+
+
+def is_read_only(error: Exception) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.EROFS, errno.EACCES, errno.EPERM)
 
 
 def _holder(error: duckdb.Error) -> str | None:
@@ -187,9 +252,9 @@ def add_rows(connection: DuckDBPyConnection, answers: str | None, ledger: str | 
         connection.execute("update store.meta set batches = batches + 1").fetchall()
         # Sorted, so that a lookup reads only the row groups of its own questions.
         [(added[0],)] = connection.execute(f"""
-            insert into store.answers
+            insert into store.answers by name
             select distinct on (question, state_high, state_low)
-                {", ".join(ANSWER_COLUMNS)}, (select batches from store.meta)
+                {", ".join(ANSWER_COLUMNS)}, (select batches from store.meta) as batch
             from {answers} anti join store.answers using (question, state_high, state_low)
             order by question, state_high, state_low, asked_at
         """).fetchall()

@@ -5,7 +5,8 @@ import logging
 import os
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -38,8 +39,22 @@ class Charge(NamedTuple):
         return Charge._make(mine + sign * theirs for mine, theirs in zip(self, other, strict=True))
 
 
-def answer_line(model: str, state: StateKey, answers: Mapping[str, list[float]]) -> str:
-    return json.dumps(["answers", round(time.time(), 3), model, *state, answers]) + "\n"
+class Answer(NamedTuple):
+    question: str
+    state_high: int
+    state_low: int
+    probabilities: list[float]
+    model: str
+    at: float
+    served: str | None = None
+
+
+def answer_line(
+    model: str, state: StateKey, answers: Mapping[str, list[float]], served: str | None = None
+) -> str:
+    """`served` is the version of the model that the server says it used."""
+    line = ["answers", round(time.time(), 3), model, *state, answers]
+    return json.dumps(line if served is None else [*line, served]) + "\n"
 
 
 def charge_line(account: Account, charge: Charge) -> str:
@@ -85,6 +100,13 @@ class JournalFile(Owned):
         while data:
             data = data[self._stream.write(data) :]
 
+    def is_in_place(self) -> bool:
+        """False once the store's folder has been deleted, moved or replaced."""
+        try:
+            return os.path.samestat(self.path.stat(), os.fstat(self._stream.fileno()))
+        except FileNotFoundError:
+            return False
+
     def sync(self) -> None:
         os.fsync(self._stream.fileno())
 
@@ -109,11 +131,24 @@ def read_from(path: Path, offset: int = 0) -> tuple[list[bytes], int]:
     return data[:end].splitlines(), offset + end
 
 
+def remove_answers(path: Path, matches: Callable[[Answer], bool]) -> None:
+    """Mark lines in place, so that a process that is still writing or reading the journal keeps its place."""
+    with suppress(FileNotFoundError), path.open("r+b") as stream:
+        offset = 0
+        for line in read_from(path)[0]:
+            (entries := Entries()).add(path, [line])
+            if any(map(matches, entries.answers)):
+                stream.seek(offset)
+                stream.write(b'["removed"')
+            offset += len(line) + 1
+
+
 @dataclass
 class Entries:
     """Journal lines in the shape of the store's tables."""
 
-    answers: list[tuple[str, int, int, list[float], str, float]] = field(default_factory=list)
+    answers: list[Any] = field(default_factory=list)
+    """Each is an `Answer`, or a tuple of its fields."""
     ledger: list[dict[str, Any]] = field(default_factory=list)
 
     def add(self, path: Path, lines: Iterable[bytes]) -> None:
@@ -121,8 +156,12 @@ class Entries:
         for line in lines:
             try:
                 match json.loads(line):
-                    case ["answers", at, model, high, low, dict(answers)]:
-                        self.answers += [(key, high, low, ps, model, at) for key, ps in answers.items()]
+                    case ["answers", at, model, high, low, dict(answers), *served] if len(served) < 2:
+                        self.answers += [
+                            Answer(key, high, low, ps, model, at, *served) for key, ps in answers.items()
+                        ]
+                    case ["removed", *_]:
+                        pass
                     case ["charge", at, account, charge]:
                         first, total = totals.get(Account(*account), (at, Charge()))
                         totals[Account(*account)] = (first, total.plus(Charge(*charge)))
@@ -133,7 +172,8 @@ class Entries:
         self.ledger += _ledger_rows(path, totals)
 
     def answer_table(self) -> pa.Table:
-        question, high, low, probabilities, model, at = zip(*self.answers, strict=True)
+        rows = (Answer(*each) for each in self.answers)
+        question, high, low, probabilities, model, at, served = zip(*rows, strict=True)
         return pa.table(
             {
                 "question": question,
@@ -145,6 +185,7 @@ class Entries:
                 ),
                 "model": model,
                 "asked_at": _timestamps(at),
+                "served": pa.array(served, pa.string()),
             }
         )
 

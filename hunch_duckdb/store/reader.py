@@ -1,9 +1,7 @@
 """Finding stored answers: the table and every journal, read together."""
 
-import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +9,12 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from hunch_duckdb.errors import StoreError
+from hunch_duckdb.process import ForkSafeLock
 from hunch_duckdb.spec.quoting import literal
-from hunch_duckdb.store.database import Database
+from hunch_duckdb.store.changes import Changes
+from hunch_duckdb.store.database import Database, Version
 from hunch_duckdb.store.index import Index, Keys, Values
-from hunch_duckdb.store.journal import Entries, journals_in, read_from
+from hunch_duckdb.store.journal import Entries
 
 _PROBE_ROWS = 256
 _PROBES = 8
@@ -37,38 +37,44 @@ class Reader:
 
     def __init__(self, database: Database, questions: Mapping[str, Wanted]) -> None:
         self._database, self._questions = database, questions
-        self._index = Index({key: wanted.reduced_width for key, wanted in questions.items()})
-        self._lock = threading.Lock()
-        self._offsets: dict[Path, int] = {}
+        self._lock = ForkSafeLock()
+        self._start_again("")
+        self._stamp = ""
+
+    def _start_again(self, history: str) -> None:
+        self._index = Index({key: wanted.reduced_width for key, wanted in self._questions.items()})
+        self._changes = Changes(self._database, history)
         self._probes = 0
-        self._generation: str | None = None
-        self._loaded_up_to = ("", 0)
 
     def known(self, keys: Keys) -> dict[str, Values]:
-        """What is in memory already."""
+        """What is in memory already, unless the store has been pruned, replaced or deleted since."""
+        if self._database.stamp() != self._stamp:
+            with self._lock:
+                self._follows(self._database.version())
         return self._index.find(keys)
 
     def find(self, keys: Keys) -> dict[str, Values]:
         """Everything that any process had saved when this was called."""
         with self._lock, self._database.translating_errors():
-            # Journals first: one that has vanished by now was folded, which changed the generation.
-            journaled = list(self._read_journals())
-            generation = self._database.generation()
-            try:
-                if generation != self._generation and self._database.path.exists():
-                    self._read_table(keys, generation)
-            finally:
-                self._index.add(journaled)
-        return self._index.find(keys)
+            while True:
+                self._index.add(self._ours(self._changes.in_journals()))
+                if self._follows(version := self._database.version()):
+                    break
+            if version.stamp and version != self._changes.read_at:
+                self._read_table(keys, version)
+            index = self._index
+        return index.find(keys)
 
-    def _read_journals(self) -> Iterator[tuple[str, Keys, Values]]:
-        entries, offsets = Entries(), {}
-        for path in journals_in(self._database.folder):
-            lines, offsets[path] = read_from(path, self._offsets.get(path, 0))
-            entries.add(path, (line for line in lines if not line.startswith(b'["charge"')))
-        self._offsets = offsets
+    def _follows(self, version: Version) -> bool:
+        """Whether what is in memory still holds. If not, it is dropped."""
+        if not (holds := version.history == self._changes.history):
+            self._start_again(version.history)
+        self._stamp = version.stamp
+        return holds
+
+    def _ours(self, entries: Entries) -> Iterator[tuple[str, Keys, Values]]:
         by_question = defaultdict(list)
-        for question, high, low, probabilities, _, _ in entries.answers:
+        for question, high, low, probabilities, *_ in entries.answers:
             if question in self._questions:
                 by_question[question].append((high, low, probabilities))
         for question, rows in by_question.items():
@@ -76,17 +82,14 @@ class Reader:
             keys = Keys(np.array(highs, np.int64), np.array(lows, np.int64))
             yield question, keys, self._questions[question].reduce(np.array(values, np.float64))
 
-    def _read_table(self, keys: Keys, generation: str) -> None:
+    def _read_table(self, keys: Keys, version: Version) -> None:
         with self._database.open() as connection:
-            if self._generation is None and self._probes < _PROBES and len(keys.high) <= _PROBE_ROWS:
+            if self._changes.read_at is None and self._probes < _PROBES and len(keys.high) <= _PROBE_ROWS:
                 self._probes += 1
                 self._index.add(self._scan(connection, f"state_high in ({', '.join(map(str, keys.high))})"))
                 return
-            [(store_id, batches)] = connection.execute("select store_id, batches from store.meta").fetchall()
-            last_id, last_batch = self._loaded_up_to
-            continues = store_id == last_id and batches >= last_batch
-            self._index.add(self._scan(connection, f"batch > {last_batch}" if continues else "true"))
-            self._generation, self._loaded_up_to = generation, (store_id, batches)
+            self._index.add(self._scan(connection, self._changes.in_table))
+            self._changes.mark_read(connection, version)
 
     def _scan(self, connection: DuckDBPyConnection, condition: str) -> Iterator[tuple[str, Keys, Values]]:
         ours = ", ".join(map(literal, self._questions))

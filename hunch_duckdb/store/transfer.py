@@ -13,12 +13,12 @@ from duckdb import DuckDBPyConnection
 
 from hunch_duckdb.errors import StoreError
 from hunch_duckdb.spec.quoting import literal
-from hunch_duckdb.store.database import ANSWER_COLUMNS, FORMAT_VERSION, LEDGER_COLUMNS, add_rows
-from hunch_duckdb.store.journal import Entries
+from hunch_duckdb.store.database import ANSWER_COLUMNS, ANSWERS, LEDGER_COLUMNS, add_rows
+from hunch_duckdb.store.journal import Answer, Entries, journals_in, remove_answers
 from hunch_duckdb.store.store import Store, whole_ledger
 
-ANSWERS_FOLDER = f"answers-v{FORMAT_VERSION}"
-LEDGER_FOLDER = f"ledger-v{FORMAT_VERSION}"
+ANSWERS_FOLDER = "answers-v1"
+LEDGER_FOLDER = "ledger-v1"
 """The version is in the names, because Spark keeps a folder's name but not a Parquet file's metadata."""
 
 _SOUND = """
@@ -50,8 +50,15 @@ def _read(folder: Path, columns: Mapping[str, str]) -> str | None:
     patterns = (glob.escape(str(file)) for file in _files(folder))
     if not (files := ", ".join(map(literal, patterns))):
         return None
+    return _typed(f"read_parquet([{files}], union_by_name = true, hive_partitioning = false)", columns)
+
+
+def _typed(rows: str, columns: Mapping[str, str]) -> str:
+    """`served` is the one column that may be absent."""
     typed = ", ".join(f"{name}::{kind} as {name}" for name, kind in columns.items())
-    return f"(select {typed} from read_parquet([{files}], union_by_name = true, hive_partitioning = false))"
+    return (
+        f"(select {typed} from (from {rows} union all by name (select null::varchar as served where false)))"
+    )
 
 
 def export_parquet(store: Store, folder: Path) -> Moved:
@@ -87,11 +94,11 @@ def export_parquet(store: Store, folder: Path) -> Moved:
 def everything(connection: DuckDBPyConnection, unfolded: Entries) -> str:
     """SQL for the table's answers together with those still in journals."""
     if not unfolded.answers:
-        return "store.answers"
+        return ANSWERS
     connection.register("unfolded", unfolded.answer_table())
     keys = "question, state_high, state_low"
     recent = f"select distinct on ({keys}) * from unfolded anti join store.answers using ({keys})"
-    return f"(from store.answers union all by name {recent})"
+    return f"(from {ANSWERS} union all by name {recent})"
 
 
 def import_parquet(store: Store, folder: Path) -> Moved:
@@ -111,7 +118,7 @@ def import_answers(store: Store, answers: pa.Table) -> int:
     """Add rows in the shape of the `answers` table, and count those that were new."""
     with store.database.open(write=True) as connection:
         connection.register("given", answers)
-        return _add_checked(connection, "given", None, "The import").answers
+        return _add_checked(connection, _typed("given", ANSWER_COLUMNS), None, "The import").answers
 
 
 def _add_checked(connection: DuckDBPyConnection, answers: str, ledger: str | None, origin: object) -> Moved:
@@ -135,16 +142,21 @@ def merge(store: Store, other: Store) -> Moved:
 
 def prune(store: Store, *, model: str | None, older_than: timedelta | None, dry_run: bool) -> int:
     """Count, and unless `dry_run` remove, the answers that match everything given. The ledger is kept."""
-    before = (datetime.now(UTC) - older_than).replace(tzinfo=None) if older_than is not None else None
-    matching = """
-        from store.answers
-        where ($model is null or model = $model) and ($before is null or asked_at < $before)
-    """
-    values = {"model": model, "before": before}
+    before = datetime.now(UTC) - older_than if older_than is not None else None
+    matching = "($model is null or model = $model) and ($before is null or asked_at < $before)"
+    values = {"model": model, "before": before and before.replace(tzinfo=None)}
+
+    def matches(answer: Answer) -> bool:
+        return model in (None, answer.model) and (before is None or answer.at < before.timestamp())
+
     store.writer.fold()
-    with store.database.open(write=not dry_run) as connection:
-        verb = "select count(*)" if dry_run else "delete"
-        [(count,)] = connection.execute(f"{verb} {matching}", values).fetchall()
+    with store.database.open(write=not dry_run, removing=True) as connection:
+        rows = everything(connection, store.unfolded())
+        [(count,)] = connection.execute(f"select count(*) from {rows} where {matching}", values).fetchall()
+        if not dry_run:
+            connection.execute(f"delete from store.answers where {matching}", values).fetchall()
+            for journal in journals_in(store.database.folder):
+                remove_answers(journal, matches)
     if count and not dry_run:
         store.database.compact()
     return int(count)

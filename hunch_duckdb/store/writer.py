@@ -4,12 +4,15 @@ import atexit
 import logging
 import os
 import threading
+from collections.abc import Collection
 from contextlib import suppress
 
 from hunch_duckdb.errors import StoreError
+from hunch_duckdb.process import ForkSafeLock
 from hunch_duckdb.store.database import Database, add_rows
 from hunch_duckdb.store.journal import Entries, JournalFile, discard, is_abandoned, journals_in, read_from
 from hunch_duckdb.store.location import make_ignored_folder
+from hunch_duckdb.store.served import ServedVersions
 
 _FOLD_AFTER_SECONDS = 10.0
 
@@ -22,12 +25,20 @@ class Writer:
         self._pid = os.getpid()
         self._journal: JournalFile | None = None
         self._timer: threading.Timer | None = None
-        self._appending = threading.Lock()
-        self._folding = threading.Lock()
+        self._appending = ForkSafeLock()
+        self._folding = ForkSafeLock()
+        self._served = ServedVersions(database)
+
+    def served_versions(self, questions: Collection[str]) -> set[str]:
+        """The model versions behind the stored and journaled answers to these questions."""
+        return self._served.of(questions)
 
     def append(self, lines: str) -> None:
         """On return the lines survive this process, however it ends."""
         with self._appending, self._database.translating_errors():
+            if self._journal and not self._journal.is_in_place():
+                self._journal.release()
+                self._journal = None
             journal = self._journal or self._start()
             try:
                 journal.append(lines)

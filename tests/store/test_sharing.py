@@ -63,7 +63,7 @@ for n in range(0, 200, 10):
         ("", 0)
     ] * 2
     assert len(engine.calls) == stored(store_path) == stored(store_path, "sum(requests) from ledger") == 200
-    assert stored(store_path, "format_version from meta") == 1
+    assert stored(store_path, "format_version from meta") == 2
     assert (store_path.parent / ".gitignore").read_text() == "*\n"
     assert not list(store_path.parent.rglob("*.jsonl"))
 
@@ -157,7 +157,7 @@ def other_database(path, sql):
         (lambda path: path.write_bytes(b"SQLite format 3\0" + bytes(20000)), "cannot be used"),
         (lambda path: path.write_bytes(path.read_bytes()[:13000]), "cannot be used"),
         (lambda path: other_database(path, "drop table meta"), "not an answer store"),
-        (lambda path: other_database(path, "update meta set format_version = 2"), "has format 2.*Upgrade"),
+        (lambda path: other_database(path, "update meta set format_version = 3"), "has format 3.*Upgrade"),
     ],
 )
 def test_an_unreadable_store_is_neither_taken_for_empty_nor_overwritten(engine, store_path, spoil, message):
