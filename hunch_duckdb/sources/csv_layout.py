@@ -1,31 +1,38 @@
-"""Finds a CSV file's header and delimiter, and splits records with their line numbers.
-
-DuckDB reads the rows of a regular file. It counts records rather than lines in its errors, refuses mixed line
-ends, and loses the rest of the file to an unclosed quote when told to pad short rows. `records` follows its
-grammar for those files, and for lint, which has no time to start DuckDB.
-"""
+"""Parses CSV records, and finds a file's header and delimiter. Lint imports this: keep it light."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib.util import find_spec, module_from_spec
 from io import StringIO
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from hunch_duckdb.errors import SourceError
-from hunch_duckdb.sources.location import MAX_ROW_BYTES, open_text
+from hunch_duckdb.sources.location import bounded_lines, open_text
 from hunch_duckdb.sources.names import fold
-
-if TYPE_CHECKING:
-    from hunch_duckdb.spec.models import CsvSettings
+from hunch_duckdb.spec.models import MAX_CELL_BYTES, CsvSettings
 
 _DELIMITERS = (",", ";", "\t", "|")
 _HEAD_CHARACTERS = 2**18
 _HEAD_LINES = 50
-_UP_TO_CLOSING_QUOTE = re.compile(r'((?:[^"]++|"")*+)" *')
+
+
+def _own_csv_module() -> Any:
+    """A private copy of Python's CSV parser, so that raising its limit on a cell affects nobody else."""
+    spec = find_spec("_csv")
+    assert spec
+    assert spec.loader
+    module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.field_size_limit(MAX_CELL_BYTES)
+    return module
+
+
+_csv = _own_csv_module()
 
 
 @dataclass(frozen=True)
@@ -38,52 +45,32 @@ class Layout:
 
 
 def records(
-    lines: Iterable[str], delimiter: str, path: Path, skip: int = 0
+    lines: Iterable[str], delimiter: str, path: Path, skip: int = 0, *, spaced: bool = False
 ) -> Iterator[tuple[int, list[str]]]:
     """Each record's first line number and its cells."""
-    numbered = islice(enumerate(lines, 1), skip, None)
-    for first, line in numbered:
-        if first == 1:
-            line = line.removeprefix("\ufeff")
-        if '"' not in line:
-            yield first, line.rstrip("\r\n").split(delimiter)
-            continue
-        cells, at, number = [], 0, first
-        while True:
-            if line.startswith(('"', ' "'), at) and not line.startswith(delimiter, at):
-                at, opened, pieces, size = line.index('"', at) + 1, number, [], 0
-                while not (closed := _UP_TO_CLOSING_QUOTE.match(line, at)):
-                    pieces.append(line[at:])
-                    size += len(line)
-                    at, (number, line) = 0, next(numbered, (0, ""))
-                    if not line or size > MAX_ROW_BYTES:
-                        raise _broken_quote(path, opened, "is never closed")
-                cells.append("".join([*pieces, closed[1]]).replace('""', '"'))
-                at = closed.end(1) + 1 if delimiter == " " else closed.end()
-                if not line.startswith(delimiter, at):
-                    if line[at:].strip("\r\n"):
-                        raise _broken_quote(path, opened, f"closes in the middle of a cell, on line {number}")
-                    break
-            elif (end := line.find(delimiter, at)) >= 0:
-                cells.append(line[at:end])
-                at = end
-            else:
-                cells.append(line[at:].rstrip("\r\n"))
-                break
-            at += len(delimiter)
-        yield first, cells
+    reader = _csv.reader(islice(lines, skip, None), delimiter=delimiter, skipinitialspace=spaced, strict=True)
+    line = first = skip + 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = first + reader.line_num
+    except _csv.Error as error:
+        if "limit" in str(error):
+            raise SourceError(
+                f"{path}, line {line}: a cell is over the limit of {MAX_CELL_BYTES >> 20} MB. Shorten it, or "
+                "look for a quote that is never closed."
+            ) from None
+        fault = f"closes in the middle of a cell, on line {skip + reader.line_num}"
+        raise SourceError(
+            f"{path}, line {line}: a quote that opens here "
+            f"{'is never closed' if 'end of data' in str(error) else fault}. Put quotes around the whole "
+            'cell, and write each quote inside it twice ("").'
+        ) from None
 
 
-def _broken_quote(path: Path, line: int, fault: str) -> SourceError:
-    return SourceError(
-        f"{path}, line {line}: a quote that opens here {fault}. Put quotes around the whole cell, and write "
-        'each quote inside it twice ("").'
-    )
-
-
-def find_layout(path: Path, settings: "CsvSettings", wanted: Sequence[str]) -> Layout:
+def find_layout(path: Path, settings: CsvSettings, wanted: Sequence[str]) -> Layout:
     with open_text(path, settings.encoding) as text:
-        for _ in islice(text, settings.skip or 0):
+        for _ in islice(bounded_lines(text, path), settings.skip or 0):
             pass
         head, encoding = text.read(_HEAD_CHARACTERS).removeprefix("\ufeff"), text.encoding
     lines = list(islice(StringIO(head, newline=""), _HEAD_LINES))
@@ -113,9 +100,9 @@ def _delimiters(path: Path, setting: str | None) -> Sequence[str]:
     if setting is None:
         return ("\t", ",", ";") if {".tsv", ".tab"} & set(path.suffixes) else _DELIMITERS
     delimiter = "\t" if setting in ("\\t", "tab") else setting
-    if len(delimiter.encode()) > 4 or set(delimiter) & set('"\r\n') or delimiter.isalnum():
+    if len(delimiter) > 1 or delimiter in '"\r\n' or delimiter.isalnum():
         raise SourceError(
-            f'`csv: {{delimiter}}` cannot be {setting!r}. Give the character itself, as in ";".'
+            f'`csv: {{delimiter}}` cannot be {setting!r}. Give the one character itself, as in ";".'
         )
     return (delimiter,)
 
@@ -126,7 +113,7 @@ def _rows_by_line(lines: list[str], delimiter: str, path: Path) -> dict[int, lis
     start = 0
     while start < len(lines):
         with suppress(SourceError):
-            for start, cells in records(lines, delimiter, path, start):  # noqa: B020
+            for start, cells in records(lines, delimiter, path, start, spaced=delimiter != " "):  # noqa: B020
                 if _filled(cells):
                     rows[start] = cells
             break
@@ -135,11 +122,12 @@ def _rows_by_line(lines: list[str], delimiter: str, path: Path) -> dict[int, lis
 
 
 def _is_spaced(lines: list[str], delimiter: str) -> bool:
-    """Whether header and rows alike have a space after each delimiter, unless a quoted cell follows it."""
+    """Whether a space follows each delimiter in header and rows alike, or comes before a quoted cell."""
     bare = re.sub(r'"[^"]*"?', '"', "".join(lines))
     tight = re.search(re.escape(delimiter) + r'[^ "\r\n]', bare)
     header, *rows = bare.splitlines()
-    return not tight and delimiter + " " in header and any(delimiter + " " in row for row in rows)
+    throughout = not tight and delimiter + " " in header and any(delimiter + " " in row for row in rows)
+    return delimiter != " " and (throughout or delimiter + ' "' in bare)
 
 
 def _header_line(rows: dict[int, list[str]], names: set[str]) -> int:
@@ -151,7 +139,13 @@ def _header_line(rows: dict[int, list[str]], names: set[str]) -> int:
     if found > 1 or (found and widest_above < max(2, _filled(rows[line]))):
         return line
     usual = Counter(_filled(cells) for cells in rows.values()).most_common(1)[0][0]
-    return next(number for number, cells in rows.items() if _filled(cells) >= min(2, usual))
+    width = Counter(map(len, rows.values())).most_common(1)[0][0]
+    # A title starts at the left. A header such as `,text`, over pandas' unnamed index, ends at the right.
+    return next(
+        number
+        for number, cells in rows.items()
+        if _filled(cells) >= min(2, usual) or (len(cells) == width and cells[-1].strip())
+    )
 
 
 def _matches(cells: list[str], names: set[str]) -> int:

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from functools import partial
-from io import BufferedReader, TextIOWrapper
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Literal
 
@@ -109,10 +109,6 @@ def literal_path(path: Path) -> str:
     return glob.escape(str(path.absolute()))
 
 
-def open_bytes(path: Path) -> gzip.GzipFile | BufferedReader:
-    return gzip.open(path) if path.suffix == ".gz" else path.open("rb")
-
-
 def bounded_lines(text: TextIOWrapper, path: Path) -> Iterator[str]:
     """The lines, without ever holding more of one than a row may have."""
     for number, line in enumerate(iter(partial(text.readline, MAX_ROW_BYTES + 1), ""), 1):
@@ -128,7 +124,7 @@ def bounded_lines(text: TextIOWrapper, path: Path) -> Iterator[str]:
 def open_text(path: Path, encoding: str | None = None) -> Iterator[TextIOWrapper]:
     """The text, line ends as they are. Without `encoding` it is Unicode, as its first bytes say."""
     try:
-        with open_bytes(path) as raw:
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as raw:
             encoding = encoding or json.detect_encoding(raw.read(4))
             raw.seek(0)
             try:

@@ -4,17 +4,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
 import pyarrow as pa
 
 from hunch_duckdb.errors import SourceError
 from hunch_duckdb.sources.names import Spelling
 
-Row = TypeVar("Row", bound=Sequence[str | None])
-
 BATCH_ROWS = 16_384
-_BATCH_CHARACTERS = 2**24
+BATCH_CHARACTERS = 2**24
 
 
 @dataclass(frozen=True)
@@ -31,12 +28,12 @@ def text_batch(names: Sequence[str], columns: Iterable[Sequence[str | None]]) ->
     return pa.record_batch([pa.array(column, pa.string()) for column in columns], names=list(names))
 
 
-def in_groups(rows: Iterable[Row]) -> Iterator[list[Row]]:
+def _in_groups(rows: Iterable[list[str | None]]) -> Iterator[list[list[str | None]]]:
     group, size = [], 0
     for row in rows:
         group.append(row)
         size += sum(map(len, filter(None, row)))
-        if len(group) == BATCH_ROWS or size > _BATCH_CHARACTERS:
+        if len(group) == BATCH_ROWS or size > BATCH_CHARACTERS:
             yield group
             group, size = [], 0
     if group:
@@ -66,7 +63,7 @@ def batches_of_mappings(
             yield cells
 
     done = 0
-    for group in in_groups(aligned()):
+    for group in _in_groups(aligned()):
         width = len(group[-1])
         try:
             batch = text_batch(

@@ -35,8 +35,6 @@ SAVED_AS = {
     "title": "Tickets, March,,\n\n" + CLEAN,
     "title on two lines": '"Tickets\nMarch"\n' + CLEAN,
     "title with stray quotes": '"Q3" tickets\n' + CLEAN,
-    "spaces after commas": 'id, text, gold\n00123, "Café, ""two""\nlines", 1.50\n2,  NULL , \n',
-    "spaces except before quotes": 'id, text, gold\n00123,"Café, ""two""\nlines", 1.50\n2,  NULL ,\n',
     "header case": CLEAN.replace("id,text,gold", "ID, Text ,GOLD"),
     "empty rows": CLEAN.replace("\n2", "\n,,\n\n , ,\n2") + ",,\n",
     "mixed line ends": CLEAN.replace("gold\n", "gold\r\n"),
@@ -52,6 +50,31 @@ def test_a_file_as_people_save_it_gives_the_clean_rows(tmp_path, content):
     source.check()
     assert source.columns == header_of("rows.csv", tmp_path, csv=CsvSettings(), wanted=WANTED) == WANTED
     assert cells(source) == cells(source) == ROWS
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'id, text, gold\n1, "a, b", yes\n2, c, \n',
+        'id, text, gold\n1,"a, b", yes\n2, c,\n',
+        'id,text,gold\n1, "a, b",yes\n2,c,\n',
+    ],
+)
+def test_spaces_typed_after_delimiters_are_dropped(tmp_path, content):
+    assert cells(opened(tmp_path, content)) == [["1", "a, b", "yes"], ["2", "c", ""]]
+
+
+@pytest.mark.parametrize("title", ["", "Tickets\n", "Tickets,\n"])
+def test_the_header_over_pandas_index_is_found_without_a_spec(tmp_path, title):
+    source = opened(tmp_path, title + ",text\n0,hello there\n1,good bye\n2,so long\n", wanted=[])
+    assert (source.columns, source.num_rows) == (["column_1", "text"], 3)
+
+
+@pytest.mark.parametrize("quote", ["", '"'])
+def test_a_huge_last_row_is_an_error_and_pythons_own_limit_is_left_alone(tmp_path, quote):
+    with pytest.raises(SourceError, match=r"line 3: .* 16 MB"):
+        opened(tmp_path, f"id,text\n1,a\n2,{quote}{'x' * 70_000_000}{quote}")
+    assert csv.field_size_limit() == 131_072
 
 
 def test_what_was_skipped_or_filled_is_counted(tmp_path):
