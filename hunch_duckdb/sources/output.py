@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,17 +13,23 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hunch_duckdb.display import spreadsheet_safe_sql
-from hunch_duckdb.errors import ArgumentError, HunchError
+from hunch_duckdb.errors import ArgumentError, HunchError, SourceError
 from hunch_duckdb.judging.run import Run
 from hunch_duckdb.process import private_duckdb
 from hunch_duckdb.sources.feeds import Feed, Results, judge_feeds
+from hunch_duckdb.sources.header import header_of
 from hunch_duckdb.sources.location import locate, would_read
-from hunch_duckdb.spec.project import AnswerColumn, Project
+from hunch_duckdb.sources.needed import Origin
+from hunch_duckdb.spec.loading import spec_files
+from hunch_duckdb.spec.models import CsvSettings
+from hunch_duckdb.spec.project import BRANCH, AnswerColumn, Project
 from hunch_duckdb.spec.quoting import identifier, literal
+from hunch_duckdb.spec.yaml_text import parse_yaml
 from hunch_duckdb.store.location import make_ignored_folder
 
 _DATABASE = re.compile(r"duckdb\((.+):([^:]+)\)|(.+\.(?:duckdb|ddb|db))(?::(.+))?", re.IGNORECASE)
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
+_ANSWER_FIELD = re.compile(r"(.+)_(?:p|pyes|route|by|error)")
 
 
 @dataclass(frozen=True)
@@ -71,29 +77,91 @@ def chosen_output(feeds: Sequence[Feed], written: str) -> Output:
             f"Cannot tell the format of {written}. End it in .csv, .tsv, .parquet or .duckdb:TABLE."
         )
     output = Output(feed, path, table, feed.source.columns, _side_by_side(project))
-    if path.exists() and any(path.samefile(source.path) for source in locate(*feed.origin)):
-        if table is None or _holds_other_rows(output):
-            raise HunchError(
-                f"{written} is the source, or a table that it may read, and would be overwritten. "
-                "Choose another output."
-            )
-    elif would_read(*feed.origin, path):
-        raise HunchError(f"{written} would be read as a part of the source next time. Choose another output.")
-    if path.is_dir() or path.resolve() == feed.pipeline.store.path:
-        raise HunchError(
-            f"{path} is {'a folder' if path.is_dir() else 'the answer store'}. Choose another output."
-        )
+    if reason := _reason_to_keep(output):
+        raise HunchError(f"{written} {reason}; nothing asked. Choose another output.")
     return output
 
 
-def _holds_other_rows(output: Output) -> bool:
-    """Whether the table exists and `run` did not write it. Names cannot tell: the source may be a view."""
-    with _translating_errors([output]), _attached(output.path) as connection:
-        try:
-            columns = connection.sql(f"from {'.'.join(output.qualified_table)}").columns
-        except duckdb.CatalogException:
-            return False
-    return not any(name in columns for name, each in output.answers.items() if each.field == "p")
+def _reason_to_keep(output: Output) -> str | None:
+    path, pipeline = output.path, output.feed.pipeline
+    if path.is_dir():
+        return "is a folder"
+    if path.resolve() == pipeline.store.path.resolve():
+        return "is the answer store"
+    origins = {output.feed.origin: "the source"}
+    for file, spec in _specs_in(pipeline.project.base):
+        if (
+            file.parent / str(spec.get("reviews") or f"{spec['judgment']}.reviews.csv")
+        ).resolve() == path.resolve():
+            return f"is the review file of {file.name}"
+        if isinstance(source := spec.get("source"), str):
+            origins.setdefault(Origin(source, file.parent), f"the source of {file.name}")
+    for origin, whose in origins.items():
+        if _is_read_by(origin, output):
+            return f"is {whose}, and would be overwritten"
+        if would_read(*origin, path):
+            return f"would be read as a part of {whose} next time"
+    columns = _present_columns(output)
+    if columns is None:
+        return None
+    if not _ends_in_answers(columns):
+        return "would be overwritten, and is not as `hunch run` leaves it (to replace it, delete it first)"
+    # The source may be a view over this table, which only a shared answer column gives away.
+    if columns[-1] in output.inputs and any(path.samefile(each.path) for each in locate(*output.feed.origin)):
+        return "may be read by the source, and would be overwritten"
+    return None
+
+
+def _specs_in(folder: Path) -> Iterator[tuple[Path, dict[str, object]]]:
+    """Every spec as written, since one that is not being run, or has mistakes, still owns its files."""
+    for file in spec_files(folder):
+        with suppress(HunchError, OSError):
+            spec = parse_yaml(file.read_bytes(), file.name, file).data
+            if isinstance(spec, dict) and "judgment" in spec:
+                yield file, spec
+
+
+def _is_read_by(origin: Origin, output: Output) -> bool:
+    def table(name: str | None) -> str:
+        return (
+            (name or "")
+            .replace('"', "")
+            .casefold()
+            .removeprefix(f"{output.path.stem.casefold()}.")
+            .removeprefix("main.")
+        )
+
+    with suppress(SourceError, OSError):
+        return any(
+            output.path.samefile(each.path)
+            and (each.kind != "duckdb" or table(each.member) == table(output.table))
+            for each in locate(*origin)
+        )
+    return False
+
+
+def _present_columns(output: Output) -> list[str] | None:
+    """The columns of what would be replaced, or None if that is nothing."""
+    if not output.path.exists() or not output.path.stat().st_size:
+        return None
+    if output.table:
+        with _translating_errors([output]), _attached(output.path) as connection:
+            try:
+                return connection.sql(f"from {'.'.join(output.qualified_table)}").columns
+            except duckdb.CatalogException:
+                return None
+    with suppress(SourceError, pa.ArrowException, OSError):
+        if output.path.suffix.lower() == ".parquet":
+            return list(pq.read_schema(output.path).names)
+        return header_of(str(output.path), Path.cwd(), csv=CsvSettings(skip=0), wanted=[]) or []
+    return []
+
+
+def _ends_in_answers(columns: Sequence[str]) -> bool:
+    """How `run` knows its own work, whatever the spec was then: a CSV file has no place for a signature."""
+    names = [name for name in columns if not name.endswith(BRANCH)]
+    field = _ANSWER_FIELD.fullmatch(names[-1]) if names else None
+    return field is not None and {field[1], f"{field[1]}_p"} <= set(names)
 
 
 def _side_by_side(project: Project) -> dict[str, AnswerColumn]:

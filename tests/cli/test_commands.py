@@ -78,7 +78,8 @@ def test_run_writes_the_source_as_typed_and_the_flat_answers(engine, output):
 
 def test_run_replaces_one_table_of_a_database(engine):
     with duckdb.connect("w.duckdb") as con:
-        con.execute("create table other as select 1 as x; create table judged as select 2 as x")
+        con.execute("create table other as select 1 as x")
+    hunch("run", saved(), "--sample", 3, "--output", "w.duckdb:judged")
     hunch("run", saved(), "--output", "w.duckdb:judged")
     with duckdb.connect("w.duckdb") as con:
         assert con.sql("select count(urgent), any_value(x) from judged, other").fetchall() == [(20, 1)]
@@ -171,10 +172,11 @@ def test_a_header_alone_gives_an_empty_table(engine):
 
 
 def test_a_failed_run_leaves_the_old_output_and_on_error_null_goes_on(engine):
-    Path("out.parquet").write_text("old")
+    hunch("run", saved(where="id == ''"), "-o", "out.parquet")
+    old = Path("out.parquet").read_bytes()
     engine.fault = lambda call, _: error(422, "no \x1b[31mgood") if "row 3." in call.text else None
     assert "row r3 (" in hunch("run", saved(), "-o", "out.parquet", code=1)
-    assert Path("out.parquet").read_text() == "old"
+    assert Path("out.parquet").read_bytes() == old
     output = hunch("run", "t.yml", "-o", "out.parquet", "--on-error", "null", color=True)
     assert "1 answers failed" in output
     assert "\x1b" not in output
