@@ -9,10 +9,13 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 from numpy.typing import NDArray
 
+from hunch_duckdb.errors import RowError
 from hunch_duckdb.judging.judged import Judged
 from hunch_duckdb.judging.needs import Mask
+from hunch_duckdb.judging.state import safe_excerpt
 from hunch_duckdb.process import PerProcess, private_duckdb
-from hunch_duckdb.spec.project import Judgment
+from hunch_duckdb.spec.numbers import is_empty, written_number
+from hunch_duckdb.spec.project import ROW_NUMBER, Judgment
 from hunch_duckdb.spec.questions import Ask
 from hunch_duckdb.spec.quoting import literal
 from hunch_duckdb.store.index import Values
@@ -20,6 +23,10 @@ from hunch_duckdb.store.index import Values
 _FEW_VALUES = 1024
 _SHORT_BYTES = 200
 _CELLS_AT_ONCE = 1 << 22
+_UNKNOWN = -1
+
+Truth = NDArray[np.int8]
+"""1, 0, or `_UNKNOWN` where a rule hangs on a cell that cannot be read as a number."""
 
 
 class Conditions:
@@ -29,7 +36,33 @@ class Conditions:
 
     def holds(self, judgment: Judgment, judged: Judged) -> Mask:
         table = self._table(judgment, chained=False)
-        return table.of(table.inputs(judged), judged.size)[:, 0]
+        truth = table.of(table.inputs(judged), judged.size)[:, 0]
+        if truth.min(initial=0) == _UNKNOWN:
+            above = judged.outcomes[judgment.upstream[0].name] if judgment.upstream else None
+            rows = np.flatnonzero(
+                (truth == _UNKNOWN) & (above.reached & ~above.blocked if above else judged.live)
+            )
+            if rows.size:
+                raise self._unreadable(judgment, judged, int(rows[0]))
+        return truth > 0
+
+    def _unreadable(self, judgment: Judgment, judged: Judged, row: int) -> RowError:
+        assert judgment.where
+        sql = f"select {written_number('$1')} is null and not {is_empty('$1')}"
+        cells = {name: judged.input(judgment, name)[row].as_py() or "" for name in judgment.where.numbers}
+        with self._private.get().cursor() as cursor:
+            name = next(n for n, cell in cells.items() if cursor.execute(sql, [cell]).fetchall()[0][0])
+        # SQL passes no key, so there a row is named by the start of its state.
+        key = judged.inputs.get(judgment.key or ROW_NUMBER)
+        label = key if key is not None else judged.input(judgment, judgment.spec.state_columns[0])
+        named, value = (
+            safe_excerpt(t, 60, judgment.spec.redact) for t in (label[row].as_py() or "", cells[name])
+        )
+        return RowError(
+            f'{judgment.name}: `where` compares {name} as a number, but row "{named}" has "{value}" there, '
+            "which is no number or has two readings. Its batch was not asked. Write it like 1250 or 1.25, "
+            f"leave it empty, or rule it out, as in `{name} != 'n/a' and ...`."
+        )
 
     def probability(self, judgment: Judgment, judged: Judged, rows: Mask) -> Values:
         """The chance that every chained rule holds, summed over each way that the answers could be."""
@@ -44,7 +77,7 @@ class Conditions:
                 _each_with_each, (each[chunk] for each in odds if each is not None), np.ones((len(chunk), 1))
             )
             truth = table.of([column.take(chunk) for column in inputs], len(chunk))
-            probability[chunk] = np.einsum("rw,rw->r", joint, truth)
+            probability[chunk] = np.einsum("rw,rw->r", joint, truth > 0)
         return np.fmin(probability, 1)
 
     def _table(self, judgment: Judgment, *, chained: bool) -> "_TruthTable":
@@ -70,17 +103,19 @@ class _TruthTable:
         self._private = private
         self._aliases = {answer: f"q{n}" for n, answer in enumerate(varied)}
         self._reads: dict[tuple[Judgment, str], str] = {}
-        self._known: dict[tuple[str | None, ...], Mask] = {}
+        self._known: dict[tuple[str | None, ...], Truth] = {}
         self.ways = math.prod(len(ask.labels) for ask in varied.values())
-        rules = " and ".join(hop.where.sql(partial(self._column, hop)) for hop in hops if hop.where)
+        rules = (
+            " and ".join(hop.where.sql(partial(self._column, hop), quick=quick) for hop in hops if hop.where)
+            for quick in (True, False)
+        )
         tables, order = ["batch"], ["row"]
         for alias, ask in zip(self._aliases.values(), varied.values(), strict=True):
             labels = ", ".join(f"({n}, {literal(label)})" for n, label in enumerate(ask.labels))
             tables.append(f"(values {labels}) as {alias}(position, label)")
             order.append(f"{alias}.position")
-        self._sql = f"select {rules} from {', '.join(tables)}" + (
-            f" order by {', '.join(order)}" if varied else ""
-        )
+        rows = f"from {', '.join(tables)}" + (f" order by {', '.join(order)}" if varied else "")
+        self._queries = [f"select coalesce(({each})::tinyint, {_UNKNOWN}) {rows}" for each in rules]
 
     def _column(self, hop: Judgment, name: str) -> str:
         answer = hop.inherited_columns.get(name)
@@ -101,7 +136,7 @@ class _TruthTable:
     def inputs(self, judged: Judged) -> list[pa.Array]:
         return [judged.input(hop, name) for hop, name in self._reads]
 
-    def of(self, columns: Sequence[pa.Array], size: int) -> Mask:
+    def of(self, columns: Sequence[pa.Array], size: int) -> Truth:
         """Rules mostly read labels, so DuckDB is asked about each combination of values only once."""
         distinct = _few_distinct(columns, size)
         if distinct is None:
@@ -113,12 +148,16 @@ class _TruthTable:
             known.update(zip(new, self._evaluate(arrays, len(new)), strict=True))
         return np.array([known[each] for each in values]).take(codes, axis=0)
 
-    def _evaluate(self, columns: Sequence[pa.Array], size: int) -> Mask:
+    def _evaluate(self, columns: Sequence[pa.Array], size: int) -> Truth:
         batch = dict(zip(self._reads.values(), columns, strict=True)) | {"row": np.arange(size)}
         with self._private.get().cursor() as cursor:
             cursor.register("batch", pa.table(batch))
-            held = cursor.sql(self._sql).to_arrow_table().column(0)
-        return np.array(held, np.bool_).reshape(size, self.ways)
+            # The quick query settles most batches. The full one runs only if that leaves a row unknown.
+            for sql in self._queries:
+                truth = np.array(cursor.sql(sql).to_arrow_table().column(0), np.int8)
+                if truth.min(initial=0) != _UNKNOWN:
+                    break
+        return truth.reshape(size, self.ways)
 
 
 def _few_distinct(

@@ -127,7 +127,7 @@ class Judgment:
 
 
 def compile_rule(text: str, answers: Mapping[str, AnswerColumn]) -> Rule:
-    types = {name: "multi" for name, column in answers.items() if column.field == "options"}
+    types = {name: "multi" if c.field == "options" else c.field for name, c in answers.items()}
     return Rule(text, types | {name: c.asks[0].type for name, c in answers.items() if c.field == "label"})
 
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from itertools import pairwise
 
+from hunch_duckdb.spec.numbers import is_ambiguous, is_empty, plain_number, written_number
 from hunch_duckdb.spec.quoting import identifier, literal
 
 Constant = str | int | float | bool | None
@@ -16,7 +17,7 @@ _ALLOWED = "A rule has names, constants, comparisons, in, not in, and, or, not."
 
 
 class Rule:
-    """`types` gives the question type of each name that is an answer. Raises ValueError for a bad rule."""
+    """`types` gives the question type or field of each answer's name. Raises ValueError for a bad rule."""
 
     def __init__(self, text: str, types: Mapping[str, str]) -> None:
         self.text, self._types = text, types
@@ -30,6 +31,8 @@ class Rule:
             ) from error
         self.columns = tuple(compiler.columns)
         """The names it reads, as written."""
+        self.numbers = tuple(compiler.numbers)
+        """The source's columns that it reads as numbers."""
         self.comparisons = tuple(compiler.comparisons)
         """Each (name, constant) that it tests for equality, so that a misspelt label can be caught."""
         self.options_tested = {
@@ -37,9 +40,12 @@ class Rule:
         }
         """For each multi that it reads only as `'option' in name`, those options."""
 
-    def sql(self, column: Callable[[str], str] = identifier) -> str:
-        """A condition that is never NULL. `column` gives the SQL for each name."""
-        return _Compiler(column, self._types).condition(self._tree)
+    def sql(self, column: Callable[[str], str] = identifier, *, quick: bool = False) -> str:
+        """A condition, NULL only where it hangs on a cell that cannot be read as a number.
+
+        `column` gives the SQL for each name. `quick` is faster to plan, and reads only plain numbers.
+        """
+        return _Compiler(column, self._types, quick=quick).condition(self._tree)
 
 
 def _constant(node: ast.expr) -> Constant:
@@ -53,8 +59,11 @@ def _constant(node: ast.expr) -> Constant:
 
 
 class _Compiler:
-    def __init__(self, column: Callable[[str], str], types: Mapping[str, str]) -> None:
-        self.column, self.types = column, types
+    def __init__(
+        self, column: Callable[[str], str], types: Mapping[str, str], *, quick: bool = False
+    ) -> None:
+        self.column, self.types, self.quick = column, types, quick
+        self.numbers: dict[str, None] = {}
         self.columns: Counter[str] = Counter()
         self.options: dict[str, list[Constant]] = {}
         self.comparisons: list[tuple[str, Constant]] = []
@@ -85,13 +94,24 @@ class _Compiler:
         if sign in ("=", "<>"):
             self.comparisons += [(name.id, value) for name in names for value in constants]
         as_text = f"{self.text(left)} {sign} {self.text(right)}"
-        as_numbers = f"{self.number(left)} {sign} {self.number(right)}"
-        if any(isinstance(value, int | float) for value in constants):
-            return f"coalesce({as_numbers}, false)"
-        if constants or sign in ("=", "<>"):
+        numeric = any(isinstance(value, int | float) for value in constants)
+        if not numeric and (constants or sign in ("=", "<>")):
             return f"({as_text})"
-        filled = f"{self.text(left)} <> '' and {self.text(right)} <> ''"
-        return f"coalesce({as_numbers}, {filled} and {as_text})"
+        numbers = self.number(left), self.number(right)
+        cells = [name for name in names if name.id not in self.types]
+        self.numbers |= dict.fromkeys(name.id for name in cells)
+        # An answer such as `none_of_these` is no mistake in the source, so it is merely false.
+        empty = [is_empty(self.text(n)) if n in cells else f"{self.number(n)} is null" for n in names]
+        otherwise = f"if({' or '.join(empty)}, false, null)" if cells else "false"
+        if not numeric:
+            # Two columns that hold no numbers, such as dates, are compared as text.
+            texts = [self.text(name) for name in names]
+            no_numbers = [f"{n} is null" for n in numbers] + [f"not {is_ambiguous(t)}" for t in texts]
+            if self.quick and cells:
+                no_numbers = ["false"]
+            filled = " and ".join(f"{text} <> ''" for text in texts)
+            otherwise = f"if({' and '.join(no_numbers)}, {filled} and {as_text}, {otherwise})"
+        return f"coalesce({numbers[0]} {sign} {numbers[1]}, {otherwise})"
 
     def membership(self, item: ast.expr, within: ast.expr, *, negated: bool) -> str:
         if isinstance(within, ast.List | ast.Tuple | ast.Set):
@@ -118,5 +138,5 @@ class _Compiler:
         text = self.text(node)
         if isinstance(node, ast.Name) and self.types.get(node.id) == "score":
             text = f"split_part({text}, ':', 1)"
-        # DuckDB sorts NaN above every number, so the text "nan" would pass `> 5`.
-        return f"nullif(try_cast({text} as double), 'nan'::double)"
+        is_cell = isinstance(node, ast.Name) and node.id not in self.types
+        return written_number(text) if is_cell and not self.quick else plain_number(text)

@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
+import duckdb
 import pytest
 
-from hunch_duckdb import register
+from hunch_duckdb import judge, register
+from hunch_duckdb.errors import RowError
 from tests.cli.test_commands import folder, hunch, read, saved  # noqa: F401
-from tests.specs import URGENT
+from tests.specs import TEAM, URGENT, write_spec
 
 GRADED = {"urgent": URGENT | {"gold": "gold"}}
 
@@ -85,3 +87,100 @@ questions:
     assert [call.state for call in engine.calls] == [{"text": "log in with PASSWORD=[SECRET] please"}]
     Path("q.yml").write_text(spec + "redact: [emails]\n")
     assert "holds another spec" in hunch(*asking, code=1)
+
+
+AMOUNTS = 'id,body,amount\na,one,"1,250.00"\nb,two,"1250,50"\nc,three,$900\nd,four,$9\ne,five,\n'
+
+
+def test_where_reads_written_amounts_in_every_interface(con, engine):
+    Path("rows.csv").write_text(AMOUNTS)
+    hunch("run", path := saved(where="amount > 100"), "-o", "out.parquet")
+    assert [row["id"] for row in read("out.parquet") if row["urgent"]] == ["a", "b", "c"]
+    register(con, path)
+    assert con.sql("select count(t(body, amount)) from 'rows.csv'").fetchall() == [(3,)]
+    assert judge(path, body="one", amount="$900") is not None
+
+
+@pytest.mark.parametrize("amount", ["1,250", "n/a"])
+def test_where_names_the_row_whose_amount_cannot_be_read(con, engine, amount):
+    Path("rows.csv").write_text(f'{AMOUNTS}f,six,"{amount}"\n')
+    path = saved(where="amount > 100")
+    assert f'row "f" has "{amount}"' in hunch("run", path, code=1)
+    register(con, path)
+    with pytest.raises(duckdb.Error, match='row "six" has'):
+        con.sql("select t(body, amount) from 'rows.csv'").fetchall()
+    with pytest.raises(RowError, match='row "six" has'):
+        judge(path, body="six", amount=amount)
+    assert engine.calls == []
+    hunch("run", saved(where=f"amount != '{amount}' and amount > 100"))
+    assert len(engine.calls) == 3
+
+
+def test_an_unreadable_amount_does_not_matter_in_a_row_that_never_gets_there(engine):
+    Path("rows.csv").write_text(f"{AMOUNTS}f,six,n/a\n")
+    saved(Path("p"), source="../rows.csv", where="id != 'f'", questions={"team": TEAM})
+    write_spec(Path("p"), judgment="big", source="ref(t)", where="amount > 100", chain=True)
+    hunch("run", "p", "-o", "out.parquet")
+    assert [row["id"] for row in read("out.parquet") if row["urgent_p"]] == ["a", "b", "c"]
+
+
+def test_a_metric_reads_written_amounts(engine):
+    Path("rows.csv").write_text(AMOUNTS)
+    metrics = {"big": {"rule": "amount > 100"}}
+    tests = {"big": {"min_rate": 0.6, "max_rate": 0.6}}
+    assert "2 of 2 checks passed" in hunch("test", saved(metrics=metrics, tests=tests))
+
+
+@pytest.mark.parametrize(
+    ("output", "message"),
+    [
+        ("rows.csv", "is the source of t.yml"),
+        ("t.reviews.csv", "is the review file of t.yml"),
+        ("verdicts.csv", "is the review file of u.yml"),
+        ("theirs.csv", "is the source of u.yml"),
+        ("notes.csv", "not as `hunch run` leaves it"),
+        ("notes.parquet", "not as `hunch run` leaves it"),
+        ("w.duckdb", "not as `hunch run` leaves it"),
+        ("w.duckdb:main.T", "not as `hunch run` leaves it"),
+    ],
+)
+def test_run_overwrites_nothing_that_it_did_not_write(engine, output, message):
+    write_spec(Path(), judgment="u", source="theirs.csv", reviews="verdicts.csv")
+    Path("new.csv").write_text("id,body\n1,a\n")
+    Path("theirs.csv").write_text("id,body,q,q_p\n1,a,yes,1\n")
+    Path("notes.csv").write_text("id,body,urgent,urgent_p,my notes\n1,a,yes,1,wrong\n")
+    with duckdb.connect("w.duckdb") as con:
+        con.execute("create table t as select 1 as x; copy t to 'notes.parquet'")
+    path = saved()
+    before = {file: file.read_bytes() for file in Path().glob("*.*") if file.is_file()}
+    assert message in hunch("run", path, "--source", "new.csv", "-o", output, code=1)
+    assert (engine.calls, {file: file.read_bytes() for file in before}) == ([], before)
+
+
+@pytest.mark.parametrize("output", ["o.csv", "o.tsv", "o.parquet", "w.duckdb", "w.duckdb:new.judged"])
+def test_run_replaces_its_own_output_after_the_spec_has_changed(engine, output):
+    with duckdb.connect("w.duckdb") as con:
+        con.execute("create table m as from 'rows.csv' limit 2")
+    multi = TEAM | {"type": "multi", "act": 0.5}
+    for questions in ({"a": URGENT}, {"b": multi}, {"c": TEAM}, {"d": URGENT}, {"d": URGENT}):
+        path = saved(source="duckdb(w.duckdb:m)", questions=questions)
+        assert "Wrote" in hunch("run", path, "-o", output, *["--on-error", "null"] * ("a" not in questions))
+        assert "Wrote" in hunch("run", path, "-o", output, *["--on-error", "null"] * ("b" in questions))
+
+
+def test_run_replaces_its_own_output_of_a_union(engine):
+    saved(Path("p"), judgment="top", source="../rows.csv", questions={"team": TEAM})
+    for name in ("tech", "billing"):
+        write_spec(Path("p"), judgment=name, source="ref(top)", where=f"team == '{name}'")
+    Path("p/u.yml").write_text("judgment: both\nunion: [tech, billing]\nquestion: urgent\n")
+    for options in ([], ["--on-error", "null"], ["--node", "both"], ["--node", "tech"], []):
+        assert "Wrote" in hunch("run", "p", "--sample", 2, "-o", "o.csv", *options)
+
+
+def test_ask_reads_a_file_that_pandas_saved(engine):
+    Path("m.csv").write_text(",text\n0,where is my parcel\n1,call me back\n")
+    hunch("ask", "Is it urgent?", "m.csv", "--model", "jev-1.14.0")
+    assert sorted(call.state["text"] for call in engine.calls) == [
+        "call me back",
+        "where is my parcel",
+    ]
