@@ -5,6 +5,7 @@ import json
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from dbt_common.events.types import Note
 from dbt_common.exceptions import DbtRuntimeError
 from dbt_common.invocation import get_invocation_id
 
-from hunch_duckdb.dbt.invocation import Node
+from hunch_duckdb.dbt.node import Node
 from hunch_duckdb.errors import HunchError
 
 
@@ -41,7 +42,36 @@ def current_node() -> Node:
     info = get_node_info()
     if not info:
         return Node()
-    return Node(info["unique_id"], info["node_name"], info["resource_type"], info["materialized"])
+    node = Node(info["unique_id"], info["node_name"], info["resource_type"], info["materialized"])
+    manifest: Any = FACTORY.adapters["duckdb"].get_macro_resolver()
+    nodes = getattr(manifest, "nodes", {})
+    if (found := nodes.get(node.id)) is None:
+        return node
+    tables, queries, parents = [], [found], list(found.depends_on_nodes)
+    for parent in filter(None, map(nodes.get, parents)):
+        if parent.config.materialized in ("view", "ephemeral"):
+            queries.append(parent)
+            parents += [each for each in parent.depends_on_nodes if each not in parents]
+        else:
+            tables.append(parent.relation_name)
+    return replace(
+        node,
+        relation=found.relation_name,
+        on_schema_change=found.config.get("on_schema_change"),
+        tables=tuple(tables),
+        code="\n".join(_code_of(queries, manifest.macros)),
+        is_python=getattr(found, "language", None) == "python",
+    )
+
+
+def _code_of(nodes: Sequence[Any], macros: dict[str, Any]) -> Iterator[str]:
+    """With that of the macros which they call, apart from dbt's own and this package's."""
+    yield from (node.raw_code for node in nodes)
+    called = list(dict.fromkeys(each for node in nodes for each in node.depends_on.macros))
+    for macro in filter(None, map(macros.get, called)):
+        if macro.package_name not in ("dbt", "dbt_duckdb", "hunch"):
+            yield macro.macro_sql
+            called += [each for each in macro.depends_on.macros if each not in called]
 
 
 def as_dbt_error(message: str) -> Exception:

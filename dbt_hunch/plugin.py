@@ -15,8 +15,11 @@ from dbt_hunch import internals
 from hunch_duckdb import errors
 from hunch_duckdb.dbt.calls import functions_called
 from hunch_duckdb.dbt.functions import SPEC_FOLDER
-from hunch_duckdb.dbt.invocation import Invocation, Node
+from hunch_duckdb.dbt.incremental import Increment
+from hunch_duckdb.dbt.invocation import Invocation
+from hunch_duckdb.dbt.node import Node
 from hunch_duckdb.dbt.settings import Settings, read_settings
+from hunch_duckdb.dbt.staleness import Provenance
 
 # DuckDB wraps an exception from a function in its own words and a traceback.
 _ERROR_NAMES = "|".join(each.__name__ for each in (errors.HunchError, *errors.HunchError.__subclasses__()))
@@ -49,7 +52,10 @@ class Plugin(BasePlugin):
         with _as_dbt_errors():
             invocation = self._current()
             invocation.add_macros(cursor, node)
-        return _Cursor(cursor, node, invocation)
+        provenance = Provenance(cursor, node, invocation.functions, self._lock)
+        if node.resource_type == "test":
+            provenance.show_to_test()
+        return _Cursor(cursor, node, invocation, provenance)
 
     def _current(self) -> Invocation:
         command = internals.current_command()
@@ -82,10 +88,11 @@ def _as_dbt_errors() -> Iterator[None]:
 
 
 class _Cursor:
-    """Warns of a view that calls a judgment, and shortens hunch's errors to their message."""
+    """Sees each of a node's statements, and shortens hunch's errors to their message."""
 
-    def __init__(self, cursor: Any, node: Node, invocation: Invocation) -> None:
+    def __init__(self, cursor: Any, node: Node, invocation: Invocation, provenance: Provenance) -> None:
         self._cursor, self._node, self._invocation = cursor, node, invocation
+        self._increment, self._provenance = Increment(cursor, node), provenance
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._cursor, name)
@@ -102,7 +109,8 @@ class _Cursor:
                     name,
                 )
         with _as_dbt_errors():
-            self._cursor.execute(sql, *parameters)
+            self._increment.execute(sql, *parameters)
+        self._provenance.after(sql, self._increment.rows)
         return self
 
     def fetchall(self) -> Any:

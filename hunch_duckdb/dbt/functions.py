@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
-from hunch_duckdb.errors import Problem, SpecError
+from hunch_duckdb.errors import EngineError, Problem, SpecError
 from hunch_duckdb.judging.pipeline import Pipeline
 from hunch_duckdb.judging.spec_checks import CHECKS
-from hunch_duckdb.sources.needed import needed_columns
 from hunch_duckdb.spec.loading import load_project, spec_files
 from hunch_duckdb.spec.model_names import is_student
 from hunch_duckdb.spec.project import Judgment, Project
@@ -51,10 +50,17 @@ class Function:
         return _digest([[(each.name, each.version) for each in self.returned], students])
 
     @cached_property
-    def measured_columns(self) -> list[str]:
-        """Gold, weights and whatever else only tests read."""
-        needed = (each for judgment in self.project.judgments.values() for each in needed_columns(judgment))
-        return sorted({each.column.lower() for each in needed if not each.to_ask})
+    def fingerprint(self) -> str:
+        """The version, and then who answers. That depends on the environment, so no macro holds it.
+
+        It is the version alone while a server's URL is not set, and nothing can be answered.
+        """
+        judgments = self.project.judgments.values()
+        try:
+            engines = [self.pipeline.engine(each, model) for each in judgments for model in models_of(each)]
+        except EngineError:
+            return self.version
+        return self.version + _digest([engine.identity for engine in engines])
 
     @cached_property
     def stamp(self) -> str:

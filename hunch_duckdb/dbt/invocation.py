@@ -6,9 +6,10 @@ gets temporary macros under the public names, which pass the number of that node
 
 import json
 import logging
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -16,13 +17,14 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from hunch_duckdb.dbt.functions import Function, load_functions
+from hunch_duckdb.dbt.node import Node
 from hunch_duckdb.dbt.row_facts import facts, facts_type, key_redactor
 from hunch_duckdb.dbt.settings import BUY_ON_READ_VARIABLE, Settings
 from hunch_duckdb.display import counted
 from hunch_duckdb.errors import HunchError
-from hunch_duckdb.judging.budget import Budget, format_dollars
+from hunch_duckdb.judging.budget import Budget, EnvironmentBudget, format_dollars
 from hunch_duckdb.judging.judged import Judged, answer_type, probabilities_type
-from hunch_duckdb.judging.limits import environment_budget
+from hunch_duckdb.judging.limits import budgets_for
 from hunch_duckdb.judging.run import Preview, Run, Tally
 from hunch_duckdb.spec.quoting import identifier, literal
 from hunch_duckdb.sql import SqlFunction
@@ -44,16 +46,6 @@ _ANSWER_MACRO = """
 log = logging.getLogger("hunch")
 
 
-@dataclass(frozen=True)
-class Node:
-    """What dbt is working on. Its housekeeping connections have no node."""
-
-    id: str | None = None
-    name: str = "dbt"
-    resource_type: str | None = None
-    materialized: str | None = None
-
-
 class Invocation:
     prefix = "_hunch"
     """Of the functions behind the macros."""
@@ -61,7 +53,9 @@ class Invocation:
     def __init__(self, invocation_id: str, command: str, project_dir: Path, settings: Settings) -> None:
         self.id, self._command, self._settings = invocation_id, command, settings
         self.functions = load_functions(project_dir, settings.specs)
-        self.budgets = (Budget(settings.max_cost), environment_budget())
+        self.budgets = budgets_for(
+            Budget(settings.max_cost, name="profiles.yml's max_cost"), total=EnvironmentBudget()
+        )
         self._doors = {name: SqlFunction(None, each.pipeline) for name, each in self.functions.items()}
         self._numbers: dict[Node, int] = {}
         self._runs: list[Run] = []
@@ -104,10 +98,10 @@ class Invocation:
             if (number := self._numbers.setdefault(node, len(self._runs))) == len(self._runs):
                 self._runs.append(self._new_run(node))
         stamps = json.dumps({name: each.stamp for name, each in self.functions.items()})
-        measured = json.dumps({name: each.measured_columns for name, each in self.functions.items()})
+        arities = {name.lower(): len(each.project.columns) for name, each in self.functions.items()}
         statements = [
             f"set variable hunch_stamps = {literal(stamps)}",
-            f"set variable hunch_measured = {literal(measured)}",
+            f"set variable hunch_arities = {literal(json.dumps(arities))}",
             _macro("hunch_spec_tests", ["request"], f"{self.prefix}_spec_tests({number}, request)"),
             _ANSWER_MACRO,
         ]
@@ -124,9 +118,7 @@ class Invocation:
         if self._used:
             requests = sum(tally.charges.requests for _, tally in busy)
             spent = format_dollars(self.budgets[0].spent)
-            caps = (
-                f" of {each.name} {format_dollars(each.cap)}" for each in self.budgets if each.cap is not None
-            )
+            caps = (f" of {each.description}" for each in self.budgets if each.left < math.inf)
             log.info("%s in all, %s%s", counted(requests, "request"), spent, " and".join(caps))
         for store in self.stores if busy else ():
             store.writer.fold_if_free()
@@ -161,7 +153,7 @@ class Invocation:
         bodies = {
             "": f"{self.prefix}_answers_{function.name}({number}, {texts})",
             "_probabilities": f"{self.prefix}_probabilities_{function.name}({number}, {texts})",
-            "_fingerprint": f"'{function.version}' || md5(to_json([{texts}])::varchar)",
+            "_fingerprint": f"'{function.fingerprint}' || md5(to_json([{texts}])::varchar)",
         }
         for suffix, body in bodies.items():
             yield _macro(function.name + suffix, columns, body)

@@ -14,7 +14,9 @@ from duckdb import DuckDBPyConnection
 
 from hunch_duckdb.dbt.calls import functions_called
 from hunch_duckdb.dbt.functions import Function, models_of
-from hunch_duckdb.dbt.invocation import Invocation, Node
+from hunch_duckdb.dbt.incremental import REPLACES_EVERY_ROW
+from hunch_duckdb.dbt.invocation import Invocation
+from hunch_duckdb.dbt.node import Node
 from hunch_duckdb.dbt.settings import Settings
 from hunch_duckdb.engines.protocol import LocalEngine
 from hunch_duckdb.errors import HunchError
@@ -138,7 +140,8 @@ class Pricing(Invocation):
         kind = "table" if evaluate else "view"
         cursor.execute(f"create schema {schema}; create {kind} {schema}._built as (\n{sql}\n)").fetchall()
         rows = f"from {schema}._built"
-        if exists and model.materialized == "incremental" and model.relation in model.sql:
+        adds = model.relation in model.sql and REPLACES_EVERY_ROW not in model.sql
+        if exists and model.materialized == "incremental" and adds:
             keys = ", ".join(model.unique_key)
             rows += f" union all by name from {model.relation}"
             rows += f" anti join {schema}._built using ({keys})" if keys else ""

@@ -14,7 +14,7 @@ BUY_ON_READ_VARIABLE = "hunch_buy_on_read"
 class Settings(BaseModel):
     """Numbers and booleans may be text, because that is what `env_var()` gives."""
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True)
 
     specs: Annotated[list[str], Field(min_length=1)] | None = None
     max_cost: Annotated[float, Field(ge=0)] | None = None
@@ -30,8 +30,8 @@ class Settings(BaseModel):
     @classmethod
     def _not_blank(cls, given: object) -> object:
         if given is None or isinstance(given, bool):
-            raise ValueError("give a number of dollars, or leave the setting out for no cap")
-        return given
+            raise ValueError("give a number of dollars, or inf for no cap")
+        return "inf" if given == ".inf" else given
 
     @field_validator("on_error", mode="before")
     @classmethod

@@ -1,9 +1,11 @@
 {#
     A whole query: the rows of `relation`, with the result of `call` in the column `answers`.
 
-    In an incremental run it keeps only the rows that are new, whose text or spec has changed, or whose answers
-    failed. It knows them by `<answers>_fingerprint`: the spec's version, and hashes of the call's arguments and of
-    the columns that the spec's tests read, which would otherwise go stale.
+    An incremental run gives every row too, and the plugin deletes the old ones, so the model equals a full refresh.
+    It copies answers that the model already holds, so it pays for none of them again even without the store.
+
+    It knows them by `<answers>_fingerprint`: 64 characters for the spec, the engines and the call's arguments, and
+    then a hash of the answers, so that any which the model has edited are not copied.
 #}
 {% macro judged_rows(relation, call, answers="answers") %}
 {%- set fingerprint = answers ~ "_fingerprint" -%}
@@ -14,57 +16,88 @@
     {%- elif config.get("incremental_strategy") == "append" -%}
         {%- do hunch._refuse("with incremental_strategy='append', a row's old answers would stay beside its new ones.") -%}
     {%- elif config.get("on_schema_change") not in ["sync_all_columns", "fail"] -%}
-        {%- do hunch._refuse(
-            "set on_schema_change='sync_all_columns' on this model, or a question added later would be dropped."
-        ) -%}
+        {%- do hunch._refuse("set on_schema_change='sync_all_columns' on this model, or a new column would be dropped.") -%}
+    {%- elif config.get("full_refresh") is false and (config.get("incremental_predicates") or config.get("predicates")) -%}
+        {%- do hunch._refuse("with full_refresh=false, rows outside `incremental_predicates` would be added twice.") -%}
     {%- endif -%}
 {%- endif -%}
 {#- A unit test may replace the call with answers of its own, which have no fingerprint. -#}
 {%- set called = modules.re.match('(?s)\\s*"?(\\w+)"?\\s*(\\(.*)', call) -%}
-{%- set measured = hunch._from_plugin("hunch_measured").get(called[1] | string)
+{%- set arity = hunch._from_plugin("hunch_arities").get(called[1] | lower)
     if called and execute and flags.INTROSPECT is not false else none -%}
-{%- if measured is not none and not call.rstrip().endswith(")") -%}
+{%- if arity and not call.rstrip().endswith(")") -%}
     {%- do hunch._refuse("give judged_rows the call alone, and pick fields from its result afterwards.") -%}
 {%- endif -%}
+{%- set incremental = arity and model.resource_type == "model" and is_incremental() -%}
+{%- set copies = incremental and hunch._holds_answers_of(called[1], arity, answers) -%}
+{%- set answers_hash = "left(md5(to_json([" ~ answers ~ "])::varchar), 8)" -%}
+{%- set clash = "hunch: " ~ relation ~ " already has a column " ~ answers ~ " or " ~ fingerprint
+    ~ ". Give judged_rows another name, such as answers='more_answers'." -%}
+{%- if incremental and hunch._is_whole(relation) %}
+/* hunch: replaces every row */
+{%- endif %}
 with candidates as (
-    {%- if measured is none %}
-    select *, null::varchar as {{ fingerprint }} from {{ relation }}
-    {%- else %}
-    select * exclude (_hunch), "{{ called[1] }}_fingerprint"{{ called[2] }} || md5(to_json(row(
-        *columns(lambda name: list_contains({{ hunch._texts(measured + ["_hunch"]) }}, lower(name)))
-    ))::varchar) as {{ fingerprint }}
+    select
+        * exclude (_hunch),
+        {{ '"' ~ called[1] ~ '_fingerprint"' ~ called[2] if arity else "null::varchar" }} as _hunch_asked
     from (select *, null as _hunch from {{ relation }})
-    {%- endif %}
-),
-
-changed as (
-    select candidates.*
-    from candidates
-    {%- if is_incremental() %}
-    anti join (
-        {#- By name, so that a table from before this macro was used has a fingerprint too: NULL. #}
-        select * from {{ this }} union all by name select null::varchar as {{ fingerprint }} where false
-    ) as kept
-        on kept.{{ fingerprint }} = candidates.{{ fingerprint }}
-        {%- for key in keys %}
-        and kept.{{ key }} is not distinct from candidates.{{ key }}
-        {%- endfor %}
-    {%- endif %}
-    {%- for key in keys if config.get("materialized") == "incremental" %}
-    {{ "where" if loop.first else "and" }} if(
-        candidates.{{ key }} is null, error({{ hunch._text("hunch: the unique_key " ~ key ~ " is NULL in a row") }}), true
+    where if(
+        json_array_length(json_array(
+            *columns(lambda name: list_contains({{ hunch._texts([answers | lower, fingerprint | lower, "_hunch"]) }}, lower(name)))
+        )) > 1,
+        error({{ hunch._text(clash) }}),
+        true
     )
+    {%- for key in keys if config.get("materialized") == "incremental" %}
+    and if({{ key }} is null, error({{ hunch._text("hunch: the unique_key " ~ key ~ " is NULL in a row") }}), true)
     {%- endfor %}
 ),
 
+{% if copies -%}
+kept as (
+    select left({{ fingerprint }}, 64) as _hunch_asked, any_value({{ answers }}) as {{ answers }}
+    from {{ this }}
+    where substr({{ fingerprint }}, 65) = {{ answers_hash }}
+    group by all
+),
+
 judged as (
-    select *, {{ call }} as {{ answers }}
-    from changed
+    select *, {{ call }} as {{ answers }} from (from candidates anti join kept using (_hunch_asked))
+    union all
+    select * from candidates join kept using (_hunch_asked)
 )
+{%- else -%}
+judged as (
+    select *, {{ call }} as {{ answers }} from candidates
+)
+{%- endif %}
 
 {# A row with a failed answer gets no fingerprint, so the next run asks again. -#}
-select * replace (
-    if(contains(to_json({{ answers }})::varchar, '"label":null'), null, {{ fingerprint }}) as {{ fingerprint }}
-)
+select
+    * exclude (_hunch_asked, {{ answers }}),
+    if(contains(to_json({{ answers }})::varchar, '"label":null'), null, _hunch_asked || {{ answers_hash }}) as {{ fingerprint }},
+    {{ answers }}
 from judged
 {%- endmacro %}
+
+
+{# Whether the model has fingerprints, and answers of the type that the function now returns. #}
+{% macro _holds_answers_of(function, arity, answers) %}
+    {%- set held = run_query(
+        "select count(*) from (describe " ~ this ~ ") where lower(column_name) = " ~ hunch._text(answers | lower ~ "_fingerprint")
+        ~ " or lower(column_name) = " ~ hunch._text(answers | lower)
+        ~ ' and column_type = typeof("' ~ function ~ '"(' ~ (["null"] * arity) | join(", ") ~ "))"
+    ) -%}
+    {%- do return(held.rows[0][0] == 2) -%}
+{% endmacro %}
+
+
+{# False where this run sees only some of the model's rows, or the model holds history that a refresh would lose. #}
+{% macro _is_whole(relation) %}
+    {%- do return(not (
+        config.get("full_refresh") is false
+        or this | string in relation | string
+        or invocation_args_dict.get("empty")
+        or invocation_args_dict.get("sample")
+    )) -%}
+{% endmacro %}

@@ -73,7 +73,7 @@ def test_the_starter_dbt_project_builds_at_once_under_a_cap(project_at, tmp_path
     starter = project_at(tmp_path)
     assert starter.hunch("init", "--dbt").exit_code == 0
     assert starter.hunch("sync", "--check").exit_code == 0
-    assert "$0.00 of max_cost $0.05" in starter.build().output
+    assert "$0.00 of profiles.yml's max_cost $0.05" in starter.build().output
     assert starter.query("select sum(comments) from topics") == [(32,)]
 
 

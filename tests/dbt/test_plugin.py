@@ -108,6 +108,28 @@ def test_models_share_one_cap_and_each_invocation_gets_it_afresh(project, engine
     assert len(engine.calls) == 12
 
 
+def test_a_command_has_a_default_cap_that_inf_lifts(project, engine, monkeypatch):
+    monkeypatch.setenv("HUNCH_TYPESAFE_PRICE", "4000")
+    selection = ("--select", "+triaged", "--indirect-selection", "empty")
+    assert "above the default cap of $5.00" in project.hunch("cost", "triaged").output
+    stopped = project.dbt("build", *selection).results["triaged"]["message"]
+    assert "the default cap of $5.00 is reached" in stopped
+    assert "set profiles.yml's max_cost or HUNCH_MAX_COST to more dollars, or to inf" in stopped
+    assert 0 < sum(call.tokens for call in engine.calls) * 0.004 <= 5
+
+    with monkeypatch.context() as lifted:
+        lifted.setenv("HUNCH_MAX_COST", "inf")
+        assert project.hunch("cost", "routed").exit_code == 0
+    assert project.hunch("cost", "routed").exit_code == 1
+    project.configure("{max_cost: .inf}")
+    assert re.search(r"6 requests in all, \$[5-9][\d.]+\n", project.build("--select", "routed").output)
+
+
+@pytest.mark.parametrize("text", ["inf", ".inf"])
+def test_inf_may_come_as_text_from_env_var(text):
+    assert read_settings({"max_cost": text}, {}).max_cost == float("inf")
+
+
 def test_specs_are_found_from_the_project_and_read_afresh(project, engine, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("HUNCH_STORE")

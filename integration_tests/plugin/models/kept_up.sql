@@ -1,4 +1,3 @@
 {{ config(materialized='incremental', unique_key='id', on_schema_change='sync_all_columns') }}
 
-select *, '{{ invocation_id }}' as written_by
-from ({{ hunch.judged_rows(ref('staged'), triage(subject='subject', body='body')) }})
+{{ hunch.judged_rows(ref('staged'), triage(subject='subject', body='body')) }}
