@@ -33,11 +33,11 @@ jobs:
         env:
           TYPESAFE_API_KEY: ${{ secrets.TYPESAFE_API_KEY }}
         run: hunch test hunch/ --max-cost 0.50
-      - name: Show what the pull request changes
+      - name: Compare with the base branch
         if: ${{ !cancelled() && github.event_name == 'pull_request' }}
         env:
           TYPESAFE_API_KEY: ${{ secrets.TYPESAFE_API_KEY }}
-        run: hunch diff hunch/ --against "git:origin/$GITHUB_BASE_REF" --max-cost 0.50
+        run: hunch diff hunch/ --against "git:origin/$GITHUB_BASE_REF" --fail-on-regression --max-cost 0.50
       # Answers were paid for even if a check failed or the job was cancelled.
       - name: Save the answer store
         if: always()

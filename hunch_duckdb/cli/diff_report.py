@@ -6,7 +6,7 @@ from typing import Any
 from hunch_duckdb.cli.prose import WIDTH, markdown, markdown_table, say_wrapped
 from hunch_duckdb.cli.terminal import say
 from hunch_duckdb.display import counted, one_line
-from hunch_duckdb.measure.wording import percent, state_text
+from hunch_duckdb.measure.wording import lapse_notes, percent, state_text
 
 Part = Mapping[str, Any]
 
@@ -16,6 +16,13 @@ _COLORS = {"fixed": "green", "broken": "red"}
 def conclusion(diff: Part) -> str:
     if diff["regressed"]:
         return "The new answers are significantly worse."
+    if any(
+        q.get("hidden_by_lapses") for each in diff["judgments"].values() for q in each["questions"].values()
+    ):
+        return (
+            "Verdicts that have lapsed could hide a regression. "
+            "Run `hunch review` to give them again, or delete their lines from the review file."
+        )
     if diff["incomplete"]:
         return "Some answers failed or could not be compared, so a regression cannot be ruled out."
     changed = [q for each in diff["judgments"].values() for q in each["questions"].values() if q["changed"]]
@@ -45,6 +52,7 @@ def _findings(question: Part) -> Iterator[tuple[str, str]]:
         yield "not compared", question["reason"]
     else:
         yield from _comparison(question)
+    yield from (("reviews", note) for note in lapse_notes(question))
     if not question["failed"]:
         for side, title in (("old_label", "newly asked"), ("new_label", "no longer asked")):
             if rows := sum(move["rows"] for move in question["moves"] if move[side] is None):
@@ -70,10 +78,9 @@ def _comparison(question: Part) -> Iterator[tuple[str, str]]:
             for each in estimates.values()
         )
         yield "by reviews", old if old == new else f"from {old} to {new}"
-    yield (
-        "mean shift",
-        "{mean_shift:+.3f} in probability, {mean_absolute_shift:.3f} in size".format(**question),
-    )
+    if question["mean_shift"] is not None:
+        shift = "{mean_shift:+.3f} in probability, {mean_absolute_shift:.3f} in size"
+        yield "mean shift", shift.format(**question)
     if question["route_changes"]:
         yield (
             "routes",

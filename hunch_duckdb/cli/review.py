@@ -64,8 +64,9 @@ def command(
 ) -> None:
     """Build gold in the terminal, one key for each verdict.
 
-    It shows the rows where --against differs, those where the model and the answer key disagree, a random
-    audit, and those below `act`. Each verdict is saved at once to JUDGMENT.reviews.csv, beside the spec.
+    It shows the rows where --against differs, those whose verdict has lapsed, those where the model and the
+    answer key disagree, a random audit, and those below `act`. Each verdict is saved at once to
+    JUDGMENT.reviews.csv, beside the spec.
 
     \b
     Example:
@@ -110,7 +111,7 @@ def _list(item: Item) -> None:
 class _Session:
     def __init__(self, bench: Bench, queue: list[Item], reviewer: str) -> None:
         self._queue, self._reviewer = queue, reviewer
-        self._logs = {path: VerdictLog(path, bench.con) for path in {reviews_path(i.judgment) for i in queue}}
+        self._logs = {reviews_path(item.judgment): VerdictLog(item.judgment, bench.con) for item in queue}
         self._passed: list[VerdictLog | None] = []
         """For each item behind us, where its verdict went, or None if it was skipped."""
 

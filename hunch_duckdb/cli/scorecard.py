@@ -14,6 +14,7 @@ from hunch_duckdb.measure.wording import percent
 _COLORS = {"PASS": "green", "WARN": "yellow", "FAIL": "red"}
 _TYPES = {"noul": "yes/no"}
 _LISTED = 3
+JUNIT_MARK = '<testsuites name="hunch"'
 
 Part = Mapping[str, Any]
 
@@ -53,7 +54,7 @@ def _print_numbers(numbers: Part) -> None:
 
 
 def _print_details(question: Part) -> None:
-    if note := wording.accuracy_note(question):
+    for note in filter(None, [*wording.notes(question), wording.accuracy_note(question)]):
         say_wrapped(note, "  ")
     if question["advice"]:
         say_wrapped(wording.advice_text(question["advice"]), "  ")
@@ -98,6 +99,10 @@ def as_markdown(results: Results) -> str:
             (status(c), about, c["message"]) for about, c in every_check(judgment) if not c["passed"]
         ]:
             parts.append(markdown_table(["", "On", "Check"], missed))
+        if notes := [
+            (on, note) for on, each in judgment["questions"].items() for note in wording.notes(each)
+        ]:
+            parts.append(markdown_table(["On", "Note"], notes))
     return "\n\n".join(parts)
 
 
@@ -120,7 +125,7 @@ def _summary_rows(judgment: Part) -> Iterator[list[str]]:
 
 
 def as_junit(results: Results) -> str:
-    """A warning is a case that passes, with its message as output."""
+    """A warning is a case that passes, with its message as output. What is not a check is skipped."""
 
     def text(value: str) -> str:
         return one_line(value.replace("\ufffe", "").replace("\uffff", ""), 1000)
@@ -129,9 +134,23 @@ def as_junit(results: Results) -> str:
     for name, judgment in results["judgments"].items():
         checks = list(every_check(judgment))
         failures = sum(status(check) == "FAIL" for _, check in checks)
+        skipped = [
+            (on, each) for on, numbers in judgment["questions"].items() for each in numbers["not_checked"]
+        ]
+        counts = {
+            "tests": len(checks) + len(skipped),
+            "failures": failures,
+            "errors": 0,
+            "skipped": len(skipped),
+        }
         suite = ElementTree.SubElement(
-            root, "testsuite", name=name, tests=str(len(checks)), failures=str(failures), errors="0"
+            root, "testsuite", {"name": name} | {k: str(n) for k, n in counts.items()}
         )
+        for about, each in skipped:
+            case = ElementTree.SubElement(
+                suite, "testcase", classname=text(f"{name}.{about}"), name=each["check"]
+            )
+            ElementTree.SubElement(case, "skipped", message=text(each["message"]))
         for about, check in checks:
             title = text(check.get("name", check["check"]))
             case = ElementTree.SubElement(suite, "testcase", classname=text(f"{name}.{about}"), name=title)

@@ -4,11 +4,19 @@ import click
 
 from hunch_duckdb.cli import options
 from hunch_duckdb.cli.prose import add_step_summary, say_wrapped, shown_path
-from hunch_duckdb.cli.scorecard import as_junit, as_markdown, print_results
+from hunch_duckdb.cli.scorecard import JUNIT_MARK, as_junit, as_markdown, print_results
 from hunch_duckdb.cli.session import command_run, open_pipeline
 from hunch_duckdb.cli.terminal import say
 from hunch_duckdb.judging.run import OnError
-from hunch_duckdb.measure.results import assemble, results_path, write_results, write_whole, writing
+from hunch_duckdb.measure.results import (
+    assemble,
+    latest_path,
+    refuse_to_overwrite,
+    results_path,
+    write_results,
+    write_whole,
+    writing,
+)
 from hunch_duckdb.measure.scoring import score_feeds
 from hunch_duckdb.measure.wording import verdict
 from hunch_duckdb.sources.feeds import open_feeds
@@ -47,20 +55,23 @@ def command(
     """
     if junit and junit.suffix.lower() != ".xml":
         raise click.BadParameter("the file's name must end in .xml.", param_hint="--junit")
-    target = results_path(path)
-    for earlier in filter(None, (target, junit)):
+    if junit:
+        refuse_to_overwrite(junit, JUNIT_MARK)
+    given = {"source": source, "model": model, "node": node, "sample": sample}
+    latest, target = latest_path(path), results_path(path, given)
+    for earlier in filter(None, (latest, target, junit)):
         with writing(earlier):
             earlier.unlink(missing_ok=True)
     pipeline = open_pipeline(path, model=model, node=node, max_cost=max_cost)
     feeds = open_feeds(pipeline, source=source, sample=sample)
     with command_run(pipeline, on_error) as run:
         scores = score_feeds(feeds, run)
-    results = assemble(scores, {"source": source, "model": model, "sample": sample})
+    results = assemble(path, scores, given)
     print_results(results)
     add_step_summary(as_markdown(results))
     if junit:
         write_whole(junit, as_junit(results))
-    write_results(target, results)
-    say(f"{run.tally}.\nWrote {shown_path(target)}")
+    write_results([latest, target], results)
+    say(f"{run.tally}.\nWrote {shown_path(latest)} and {shown_path(target)}")
     say_wrapped(verdict(results), color="green" if results["passed"] else "red", bold=True)
     raise SystemExit(0 if results["passed"] else 1)

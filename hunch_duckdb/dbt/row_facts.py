@@ -1,23 +1,30 @@
 """What a test needs to know of a model's row and SQL cannot work out, as a struct keyed by judgment."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 
 import pyarrow as pa
 
 from hunch_duckdb.judging.judged import Judged, answer_type
 from hunch_duckdb.judging.pipeline import Pipeline
+from hunch_duckdb.measure.bench import Bench
 from hunch_duckdb.measure.gather import learned_rows
+from hunch_duckdb.measure.recognition import EARLIER, Recogniser
+from hunch_duckdb.measure.reviews import load_reviews, reviews_path
 from hunch_duckdb.spec.project import Judgment, Project
 
 
 def facts_type(project: Project) -> pa.DataType:
-    """`state` is as it was sent. `learned` marks a student's training rows. `answers` are the stored ones."""
+    """`state` is as it was sent. `learned` marks a student's training rows. `answers` are the stored ones.
+
+    `earlier` has the hashes under which verdicts know the row.
+    """
 
     def of(judgment: Judgment) -> pa.DataType:
         fields = {
             "answers": answer_type(project.only(judgment.name), errors=True),
             "learned": pa.bool_(),
+            "earlier": EARLIER,
         }
         if not judgment.spec.union:
             names = judgment.spec.state_columns
@@ -31,10 +38,28 @@ def facts_type(project: Project) -> pa.DataType:
 def facts(pipeline: Pipeline, judged: Judged) -> pa.Array:
     def of(judgment: Judgment) -> pa.Array:
         learned = pa.array(learned_rows(pipeline, judgment, [judged]))
-        fields = {"answers": judged.answers_of(judgment), "learned": learned}
+        fields = {
+            "answers": judged.answers_of(judgment),
+            "learned": learned,
+            "earlier": _earlier(judgment, judged),
+        }
         return _struct(fields if judgment.spec.union else fields | {"state": judged.states(judgment)})
 
     return _struct({name: of(judgment) for name, judgment in pipeline.project.judgments.items()})
+
+
+def _earlier(judgment: Judgment, judged: Judged) -> pa.Array:
+    if not (path := reviews_path(judgment)).exists():
+        return pa.nulls(judged.size, EARLIER)
+    return _recogniser(judgment, path.stat().st_mtime_ns).earlier(judged)
+
+
+@lru_cache(32)
+def _recogniser(judgment: Judgment, modified: int) -> Recogniser:
+    """The file is read once, not for each batch."""
+    with Bench() as bench:
+        verdicts = load_reviews(bench, judgment)
+    return Recogniser(judgment, [] if verdicts is None else verdicts.to_pylist())
 
 
 def key_redactor(project: Project) -> Callable[[pa.ChunkedArray], pa.Array]:

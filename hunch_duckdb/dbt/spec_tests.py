@@ -1,8 +1,11 @@
 """The query behind `hunch.spec_tests`: a spec's planned checks, laid over a dbt model's columns."""
 
+import json
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
+
+import pyarrow as pa
 
 from hunch_duckdb.dbt.functions import Function, models_of
 from hunch_duckdb.dbt.staleness import staleness_checks
@@ -13,12 +16,14 @@ from hunch_duckdb.measure.bench import Bench
 from hunch_duckdb.measure.macros import Macros
 from hunch_duckdb.measure.plan import Layout, plan_checks
 from hunch_duckdb.measure.probes import ask_examples, example_checks
-from hunch_duckdb.measure.reviews import load_reviews, reviews_path
+from hunch_duckdb.measure.recognition import Recogniser
+from hunch_duckdb.measure.reviews import load_reviews, reviewed_questions
 from hunch_duckdb.spec.model_names import is_student
 from hunch_duckdb.spec.project import Judgment
 from hunch_duckdb.spec.quoting import identifier, literal
 
-_ROWS = "_hunch_rows"
+_MODEL, _ROWS = "_hunch_model", "_hunch_rows"
+_TYPES = {"line": "bigint", "drawn_from": "bigint"}
 
 
 def find_tested(functions: Mapping[str, Function], name: str) -> tuple[Function, list[Judgment]]:
@@ -52,10 +57,12 @@ class SpecTests:
             )
         checks = [sql for each in self._judgments for sql in self._checks(each)]
         checks += [sql for each in self._judgments for sql in self._examples(each, run)] if run else []
+        checks += self._rowless()
         checks += staleness_checks(self._function, relation, answers, self._prefix)
         checks.append("select '' as subject, true as passed, '' as severity, '' as message where false")
         union = "\nunion all by name\n".join(checks)
-        sql = f"with {_ROWS} as materialized ({self._rows(relation, answers)})\n{union}"
+        tables = self._tables(relation, answers).items()
+        sql = f"with {', '.join(f'{name} as materialized ({rows})' for name, rows in tables)}\n{union}"
         return {"sql": sql, "notes": list(self._notes())}
 
     def _checks(self, judgment: Judgment) -> Iterator[str]:
@@ -65,6 +72,7 @@ class SpecTests:
             key=self._shown_key(judgment),
             row_id=self._row_id(judgment),
             review=lambda owner, question: self._reviewed.get((owner, question)),
+            lapses=bool(self._reviewed),
         )
         rows, left_out = _ROWS, "''"
         if any(is_student(model) for each in judgment.lineage for model in models_of(each)):
@@ -74,7 +82,7 @@ class SpecTests:
             left_out = f"(select if(count(*) = 0, '', {sentence}) from {_ROWS} where {learned})"
         for check in plan_checks(judgment, layout, self._macros):
             subject = literal(f"{judgment.name}.{check.subject}")
-            measured = self._macros.render("check", rows, check.name, check.limit, **check.arguments)
+            measured = check.sql(self._macros, rows)
             yield f"""
                 select
                     {subject} as subject, {literal(check.severity)} as severity,
@@ -102,35 +110,88 @@ class SpecTests:
                     place = f"{judgment.name}.{question}"
                     yield f"{place} order_stability is NOT RUN in dbt. Run `hunch test` for it."
 
-    def _rows(self, relation: str, answers: str) -> str:
-        """The model with `_answers`, any `_facts` needed, and a column for each reviewed question."""
-        project = self._function.project
-        hashes = {owner: self._state_hash(project.judgments[owner]) for owner, _ in self._reviewed}
+    def _rowless(self) -> Iterator[str]:
+        """A line for the log, which cannot fail, on the verdicts whose rows are not in the model."""
+        for owner, question in self._reviewed:
+            counted = self._macros.render("_rowless_verdicts", _MODEL, *self._matching(owner, question))
+            subject, verdicts = (
+                literal(f"{owner}.{question}"),
+                self._macros.render("_counted", "verdicts", "verdict"),
+            )
+            yield f"""
+                select
+                    {subject} as subject, 'warn' as severity, true as passed,
+                    {subject} || ': ' || {verdicts} || ' matched none of these rows' as message
+                from ({counted}) where verdicts > 0
+            """
+
+    def _matching(self, owner: str, question: str) -> tuple[str, ...]:
+        """The arguments with which macros find a question's verdicts their rows."""
+        n, key = list(self._verdicts).index(owner), self._function.project.judgments[owner].key
+        return (
+            f"_verdicts_{n}",
+            question,
+            identifier(key) if key else "_number",
+            f"_hash_{n}",
+            f"_earlier_{n}",
+        )
+
+    def _tables(self, relation: str, answers: str) -> dict[str, str]:
+        """The model with `_answers`, any `_facts` needed, and columns for each reviewed question."""
+        project, tables, added = self._function.project, {}, ["*"]
+        former: set[str] = set()
+        for n, (owner, verdicts) in enumerate(self._verdicts.items()):
+            judgment, lines = project.judgments[owner], verdicts.to_pylist()
+            shape = json.dumps([{name: _TYPES.get(name, "varchar") for name in verdicts.column_names}])
+            tables[f"_verdicts_{n}"] = (
+                f"select unnest(from_json({literal(json.dumps(lines))}, {literal(shape)}), max_depth := 2)"
+            )
+            # The plugin is given only the columns that the spec reads today, so SQL hashes any others.
+            read = {*project.columns, *judgment.inherited_columns}
+            states = [names for names in Recogniser(judgment, lines).states if not read.issuperset(names)]
+            former.update(name.lower() for names in states for name in names)
+            forms = [*map(list, states), *(identifier(names[0]) for names in states if len(names) == 1)]
+            hashes = (f"{{hash: {self._macros.render('state_hash', form)}, by_key: false}}" for form in forms)
+            added.append(f"{self._state_hash(judgment)} as _hash_{n}")
+            added.append(
+                f"list_concat({self._fact(judgment, 'earlier')}, [{', '.join(hashes)}]) as _earlier_{n}"
+            )
+        if not all(project.judgments[owner].key for owner in self._verdicts):
+            added.append("row_number() over () as _number")
+        if former:
+            absent = ", ".join(f"null as {identifier(name)}" for name in sorted(former))
+            relation = f"(from {relation} union all by name select {absent} where false)"
         texts = ", ".join(f"{identifier(name)}::varchar" for name in project.columns)
         facts = (
             f", {self._prefix}_facts_{self._function.name}({texts}) as _facts" if self._needs_facts else ""
         )
         rows = f"select *, ({answers}) as _answers{facts} from {relation}"
+        if not self._reviewed:
+            return {_ROWS: rows}
+        tables[last := _MODEL] = f"select {', '.join(added)} from ({rows})"
         for (owner, question), name in self._reviewed.items():
-            judgment = project.judgments[owner]
-            verdicts = self._macros.render("read_reviews", reviews_path(judgment))
-            key = identifier(judgment.key) if judgment.key else "row_number() over ()"
-            rows = self._macros.render(
-                "with_reviews", f"({rows})", verdicts, question, key, hashes[owner], name
-            )
-        return rows
+            joined = self._macros.render("_with_verdicts", last, *self._matching(owner, question), name)
+            tables[last := f"_with{name}"] = joined
+        tables[_ROWS] = tables.pop(last)
+        return tables
+
+    @cached_property
+    def _verdicts(self) -> dict[str, pa.Table]:
+        with Bench() as bench:
+            lineage = dict.fromkeys(above for each in self._judgments for above in each.lineage)
+            loaded = {judgment.name: load_reviews(bench, judgment) for judgment in lineage}
+        return {name: verdicts for name, verdicts in loaded.items() if verdicts is not None}
 
     @cached_property
     def _reviewed(self) -> dict[tuple[str, str], str]:
         """The column for each judgment and question with verdicts."""
-        names: dict[tuple[str, str], str] = {}
-        with Bench() as bench:
-            for judgment in dict.fromkeys(above for each in self._judgments for above in each.lineage):
-                reviewed = load_reviews(bench.con, self._macros, reviews_path(judgment), bench.new_name())
-                for ask in judgment.asks.values():
-                    if any(each.name in reviewed for each in judgment.multis.get(ask.multi or "", [ask])):
-                        names[judgment.name, ask.name] = f"_review_{len(names)}"
-        return names
+        judgments = self._function.project.judgments
+        places = [
+            (owner, question)
+            for owner, verdicts in self._verdicts.items()
+            for question in reviewed_questions(judgments[owner], verdicts)
+        ]
+        return {place: f"_review_{n}" for n, place in enumerate(places)}
 
     def _fact(self, judgment: Judgment, *fields: str) -> str:
         self._needs_facts = True

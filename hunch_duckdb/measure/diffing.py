@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from hunch_duckdb.judging.decisions import Decisions
 from hunch_duckdb.judging.judged import Judged
 from hunch_duckdb.judging.run import Run
 from hunch_duckdb.measure.against import OldSide, old_side, twins
 from hunch_duckdb.measure.bench import Bench, Row, side_by_side
 from hunch_duckdb.measure.gather import gather, judge_feed, learned_rows, require_measured_columns
-from hunch_duckdb.measure.plan import Subject
+from hunch_duckdb.measure.plan import Subject, engines_of
 from hunch_duckdb.measure.sheet import Sheet, answer_column
 from hunch_duckdb.sources.feeds import Feed
 from hunch_duckdb.spec.checks import expected_labels
@@ -56,10 +57,10 @@ def diff_feeds(feeds: Sequence[Feed], old: Project, new: Project, run: Run, *, l
     """`limit` is how many flipped rows to list for each question."""
     matched = twins(old, new)
     compared = [each for each in feeds if matched.keys() & each.pipeline.project.judgments.keys()]
-    choices = any(ask.type == "choice" for each in new.judgments.values() for ask in each.asks.values())
+    whole = any(ask.type != "noul" for each in new.judgments.values() for ask in each.asks.values())
     judgments = {}
     with Bench() as bench:
-        for sides in judge_both(compared, old, new, run, whole=choices):
+        for sides in judge_both(compared, old, new, run, whole=whole):
             assert sides.side
             sheet = Sheet(bench, sides.new)
             for name, twin in sides.side.twins.items():
@@ -68,7 +69,7 @@ def diff_feeds(feeds: Sequence[Feed], old: Project, new: Project, run: Run, *, l
     questions = [question for each in judgments.values() for question in each["questions"].values()]
     return {
         "regressed": any(each["regressed"] for each in questions),
-        "incomplete": any(each.get("reason") for each in questions),
+        "incomplete": any(each.get("reason") or each.get("hidden_by_lapses") for each in questions),
         "added": [name for name in new.judgments if name not in matched],
         "removed": [each.name for each in removed],
         "judgments": judgments,
@@ -100,7 +101,7 @@ class _Comparison:
         return {
             "rows": self._sheet.size,
             "learned_from": int(self._learned.sum()),
-            "models": [self._old.spec.model, self._new.spec.model],
+            "models": [engines_of(self._old), engines_of(self._new)],
             "added": [name for name in self._new.asks if name not in shared],
             "removed": [name for name in self._old.asks if name not in shared],
             "questions": dict(zip(shared, side_by_side(self._question, subjects), strict=True)),
@@ -110,9 +111,21 @@ class _Comparison:
         sides, name, bench = self._sides, subject.name, self._sheet.bench
         before, after = answer_column(sides.old, self._old, name), answer_column(sides.new, self._new, name)
         errors = (batch.outcomes[self._new.name].decisions[name].errors for batch in sides.new)
+        place = (self._new.name, name)
+        unused = {
+            "lapsed": self._sheet.lapsed.get(place, 0),
+            "without_row": self._sheet.rowless.get(place, 0),
+        }
         if before.equals(after) and not any(errors):
-            return {"changed": False, "regressed": False, "failed": 0}
+            return {"changed": False, "regressed": False, "failed": 0} | unused
         columns = {"_old": before}
+        if subject.type != "noul":
+            columns["_old_label_p"] = pa.chunked_array(
+                _old_label_p(
+                    old.outcomes[self._old.name].decisions[name], new.outcomes[self._new.name].decisions[name]
+                )
+                for old, new in zip(sides.old, sides.new, strict=True)
+            )
         if subject.type == "choice":
             columns |= {
                 "_old_lead": _leads(sides.old, self._old, name),
@@ -121,7 +134,12 @@ class _Comparison:
         table = self._sheet.without(self._learned, columns)
         arguments = {**subject.arguments, "old_answer": self._old_answer(name)}
         arguments |= {"margin": "_lead", "old_margin": "_old_lead"} if subject.type == "choice" else {}
+        arguments |= {"old_label_p": "_old_label_p"} if subject.type != "noul" else {}
         [summary] = bench.rows("compare", table, table, **arguments)
+        hidden = False
+        if unused["lapsed"] and subject.lapsed and not summary["regressed"]:
+            [then] = bench.rows("compare", table, table, **{**arguments, **subject.lapsed.arguments})
+            hidden = bool(then["regressed"] or then["invalid"])
         if summary["invalid"]:
             self._sheet.check_gold(self._new)
         changes = bench.macros.render("changes", table, table, **arguments)
@@ -142,6 +160,8 @@ class _Comparison:
         for flip in flips:
             flip["state"] = self._sheet.state(self._new, flip.pop("position"))
         return summary | {
+            **unused,
+            "hidden_by_lapses": hidden,
             "changed": True,
             "regressed": bool(summary["regressed"]),
             "estimates": self._estimates(table, subject) if subject.review else None,
@@ -180,6 +200,21 @@ def _leads(batches: Sequence[Judged], judgment: Judgment, question: str) -> pa.C
         top = np.partition(distribution, -2, axis=1)
         leads.append(pa.array(top[:, -1] - top[:, -2], from_pandas=True))
     return pa.chunked_array(leads)
+
+
+def _old_label_p(old: Decisions, new: Decisions) -> pa.Array:
+    """The new answers' probability of the old label, on the scale of their `p`. A level keeps its number."""
+    assert new.distribution is not None
+    gone = len(new.ask.labels)
+    names = (
+        range(len(each.ask.labels)) if new.ask.type == "score" else each.ask.labels for each in (old, new)
+    )
+    before, after = map(list, names)
+    places = np.array([after.index(name) if name in after else gone for name in before])
+    odds, rows = np.pad(new.distribution, ((0, 0), (0, 1))), np.arange(len(new.p))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        chain = np.nan_to_num(new.p / odds[rows, new.label], nan=1)
+    return pa.array(odds[rows, places[old.label]] * chain, from_pandas=True)
 
 
 def _affected(old: Judgment, new: Judgment, diff: Row) -> Iterator[Row]:

@@ -1,10 +1,7 @@
-"""Which macro, with which arguments, measures each part of a judgment. The CLI and dbt both follow this plan.
-
-Each check is one call: `hunch.check(relation, check.name, check.limit, **check.arguments)`.
-"""
+"""Which macro, with which arguments, measures each part of a judgment. The CLI and dbt both follow it."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from hunch_duckdb.measure.macros import Macros
@@ -28,6 +25,8 @@ class Layout:
     """The key as the review file has it, which also orders an audit."""
     review: Callable[[str, str], str | None] = lambda judgment, question: None
     """The struct that `with_reviews` added for a judgment's question. A multi has all or none."""
+    lapses: bool = False
+    """Whether verdicts may have lapsed. Each review's column then has a twin that ends in `_lapsed`."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,17 @@ class Check:
     limit: float
     severity: Severity
     arguments: Mapping[str, Any]
+    lapsed: "Subject | None" = None
+    """Its subject with the lapsed verdicts in force."""
+
+    def sql(self, macros: Macros, relation: str) -> str:
+        checked = macros.render("check", relation, self.name, self.limit, **self.arguments)
+        if not self.lapsed or self.name in ("min_rate", "max_rate"):
+            return checked
+        arguments = self.lapsed.arguments_for(self.name)
+        with_lapsed = macros.render("check", relation, self.name, self.limit, **arguments)
+        count = f"select count(*) from {relation} where {self.lapsed.restored}"
+        return macros.render("_despite_lapses", checked, with_lapsed, count)
 
 
 @dataclass(frozen=True)
@@ -51,6 +61,13 @@ class Subject:
     """Gold before any verdict."""
     review: str | None = None
     row_id: str | None = None
+    lapsed: "Subject | None" = None
+    """The same with the lapsed verdicts in force, if it may have any."""
+    restored: str = "false"
+    """For such a twin, whether a row has a lapsed verdict."""
+
+    def arguments_for(self, check: str) -> Mapping[str, Any]:
+        return self.estimate_arguments if check == "min_accuracy" and self.review else self.arguments
 
     @property
     def estimate_arguments(self) -> Mapping[str, Any]:
@@ -67,12 +84,31 @@ def plan_checks(judgment: Judgment, layout: Layout, macros: Macros | None = None
 def checks_of(judgment: Judgment, subject: Subject) -> Iterator[Check]:
     if thresholds := judgment.spec.tests.get(subject.name):
         for name, limit in thresholds.limits.items():
-            estimated = name == "min_accuracy" and subject.review
-            arguments = subject.estimate_arguments if estimated else subject.arguments
-            yield Check(subject.name, name, limit, thresholds.severity, arguments)
+            arguments = subject.arguments_for(name)
+            yield Check(subject.name, name, limit, thresholds.severity, arguments, subject.lapsed)
 
 
 def plan_subjects(judgment: Judgment, layout: Layout, macros: Macros) -> list[Subject]:
+    subjects = _subjects(judgment, layout, macros)
+    if not layout.lapses:
+        return subjects
+
+    def or_lapsed(owner: str, question: str) -> str | None:
+        review = layout.review(owner, question)
+        return review and f"coalesce({review}, {review}_lapsed)"
+
+    twins = _subjects(judgment, replace(layout, review=or_lapsed), macros)
+    return [_paired(subject, twin) for subject, twin in zip(subjects, twins, strict=True)]
+
+
+def _paired(subject: Subject, twin: Subject) -> Subject:
+    if subject == twin:
+        return subject
+    now, then = (each.review or each.arguments["gold"] for each in (subject, twin))
+    return replace(subject, lapsed=replace(twin, restored=f"({now}) is distinct from ({then})"))
+
+
+def _subjects(judgment: Judgment, layout: Layout, macros: Macros) -> list[Subject]:
     planner = _Planner(judgment, layout, macros)
     subjects = []
     for ask in judgment.asks.values():
@@ -84,6 +120,18 @@ def plan_subjects(judgment: Judgment, layout: Layout, macros: Macros) -> list[Su
 
 def weights_of(judgment: Judgment) -> Weights | None:
     return judgment.spec.weights or (weights_of(judgment.upstream[0]) if judgment.upstream else None)
+
+
+def engines_of(judgment: Judgment) -> str:
+    """A union has no engine but its branches'."""
+    return ", ".join(dict.fromkeys(each.spec.model for each in askers_of(judgment)))
+
+
+def askers_of(judgment: Judgment) -> list[Judgment]:
+    """The judgment itself, or a union's branches."""
+    if not judgment.spec.union:
+        return [judgment]
+    return [each for branch in judgment.upstream for each in askers_of(branch)]
 
 
 def known_labels(judgment: Judgment, ask: Ask) -> list[str] | None:

@@ -8,10 +8,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from hunch_duckdb.display import counted
 from hunch_duckdb.judging.judged import Judged
 from hunch_duckdb.judging.pipeline import Pipeline
 from hunch_duckdb.judging.run import Run
 from hunch_duckdb.measure.bench import Bench, Row
+from hunch_duckdb.measure.wording import percent
 from hunch_duckdb.sources.names import Spelling
 from hunch_duckdb.sources.part import batches_of_mappings
 from hunch_duckdb.spec.checks import expected_labels
@@ -26,12 +28,15 @@ class Probes:
     """Answers, ready to be measured."""
 
     examples: pa.Table | None
-    reorderings: Mapping[str, pa.Table]
+    reorderings: Mapping[str, pa.Table | None]
+    """None for a student, which never reads the options."""
 
 
 def ask_probes(pipeline: Pipeline, judgment: Judgment, batches: Sequence[Judged], run: Run) -> Probes:
     reorderings = {
-        name: _reordered(pipeline, judgment, judgment.asks[name], tests.order_stability, batches, run)
+        name: None
+        if is_student(judgment.spec.model)
+        else _reordered(pipeline, judgment, judgment.asks[name], tests.order_stability, batches, run)
         for name, tests in judgment.spec.tests.items()
         if tests.order_stability
     }
@@ -65,17 +70,26 @@ def example_checks(bench: Bench, judgment: Judgment, answers: pa.Table) -> list[
     return checks
 
 
-def stability_check(bench: Bench, wanted: OrderStability, answers: pa.Table) -> Row:
-    """The share of reordered askings whose label differs from the original order's."""
-    limit = 1 if wanted.max_flip_rate is None else wanted.max_flip_rate
-    flips = bench.macros.render(
-        "rate",
-        bench.table(answers),
-        rule="original.label <> reordered.label",
-        answer=["original", "reordered"],
-    )
-    [check] = bench.rows("check_measured", flips, "max_flip_rate", limit)
+def stability_check(bench: Bench, limit: float, answers: pa.Table) -> Row:
+    [check] = bench.rows("check_measured", _flip_rate(bench, answers), "max_flip_rate", limit)
     return check | {"check": "order_stability", "message": f"order_stability {check['message']}"}
+
+
+def stability_note(bench: Bench, answers: pa.Table | None) -> Row:
+    """For an `order_stability` that cannot fail."""
+    value, why = None, "a student never reads the options"
+    if answers is not None:
+        [rate] = bench.query(_flip_rate(bench, answers))
+        value = rate["value"]
+        found = rate["reason"] or f"{percent(value)} of {counted(rate['rows'], 'reordered answer')} flip"
+        why = f"it has no max_flip_rate; {found}"
+    return {"check": "order_stability", "value": value, "message": f"order_stability is not a check: {why}"}
+
+
+def _flip_rate(bench: Bench, answers: pa.Table) -> str:
+    """The share of reordered askings whose label differs from the original order's."""
+    rule = "original.label <> reordered.label"
+    return bench.macros.render("rate", bench.table(answers), rule=rule, answer=["original", "reordered"])
 
 
 def _ask_alone(
@@ -133,8 +147,6 @@ def _reordered(
     sample = pa.concat_tables([states.table for states in sent]).take(lowest[: wanted.sample])
     texts = {name: sample[name].combine_chunks() for name in sample.column_names}
     orders = list(_other_orders(ask, wanted.permutations))
-    if is_student(judgment.spec.model):
-        orders = [ask]  # A student never reads the options, and refuses any wording but the one it learned.
     asks = [replace(each, name=f"{ask.name}_order_{n}") for n, each in enumerate(orders, 1)]
     answers = _ask_alone(pipeline, judgment, [ask, *asks], texts, run, redact=(), clip={})
     return pa.concat_tables(

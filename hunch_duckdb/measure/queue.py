@@ -11,6 +11,7 @@ from hunch_duckdb.measure.bench import Bench, Row
 from hunch_duckdb.measure.diffing import Sides, comparable
 from hunch_duckdb.measure.gather import learned_rows
 from hunch_duckdb.measure.plan import Subject
+from hunch_duckdb.measure.recognition import describe_shown
 from hunch_duckdb.measure.reviews import Verdict
 from hunch_duckdb.measure.sheet import Sheet, answer_column
 from hunch_duckdb.spec.project import Judgment
@@ -18,6 +19,7 @@ from hunch_duckdb.spec.questions import Ask
 
 KINDS = {
     "shadow": "the two specs disagree",
+    "lapsed": "its text has changed since its verdict",
     "disputed": "the model and the answer key disagree",
     "audit": "drawn at random",
     "uncertain": "below act",
@@ -40,6 +42,8 @@ class Item:
     """The answer key's label, or two joined by `|`."""
     against: str | None
     """The other spec's label, where it differs."""
+    drawn_from: int | None
+    """For an audit, how many rows it could have drawn."""
 
     @property
     def state(self) -> State:
@@ -73,7 +77,9 @@ class Item:
 
     def verdict(self, verdict: str, label: str, reviewer: str) -> Verdict:
         now = datetime.now(UTC).isoformat(timespec="seconds")
-        return Verdict(self.ask.name, self.row_id, self.state_hash, verdict, label, reviewer, now, self.kind)
+        shown = describe_shown(self.judgment, *self.sheet.locate(self.position))
+        about = (self.ask.name, self.row_id, self.state_hash)
+        return Verdict(*about, verdict, label, reviewer, now, self.kind, str(self.drawn_from or ""), shown)
 
 
 def review_queue(
@@ -106,6 +112,9 @@ def _items(
             for row in _waiting(
                 sheet.bench, table, subject, state_hash, "_against" if against else "null", audits
             ):
+                if row["drawn_from"]:
+                    # A sample is itself a random draw, so its audit speaks for the whole source.
+                    row["drawn_from"] = row["drawn_from"] * sides.feed.source.num_rows // sheet.size
                 yield Item(sheet, judgment, ask, **row)
 
 
@@ -115,13 +124,15 @@ def _waiting(
     """The audit is the first rows of each group in a fixed random order, whatever else has been reviewed."""
     graded = bench.macros.render("graded", table, **{**subject.arguments, "gold": subject.answer_key})
     review = subject.review or "null::struct(kind varchar)"
+    lapsed = subject.lapsed.restored if subject.lapsed else "false"
     # Rewording a score's level is not a change of answer.
     part = "[1]" if subject.type == "score" else ""
     return bench.query(f"""
         with candidates as (
             select
                 graded.*, _n, {subject.row_id} as row_id, {state_hash} as state_hash,
-                ({review}).kind as reviewed_as,
+                ({review}).kind as reviewed_as, {lapsed} as lapsed,
+                count(*) over (partition by correct) as group_size,
                 if(({against}::varchar){part} <> label{part}, {against}::varchar, null) as against,
                 row_number() over (partition by correct order by md5(row_id), _n) as draw
             from ({graded}) as graded inner join {table} on _key = row_key
@@ -133,13 +144,15 @@ def _waiting(
                     then 'audit'
                 when reviewed_as is not null then null
                 when against is not null then 'shadow'
+                when lapsed then 'lapsed'
                 when not correct then 'disputed'
                 when route = 'review' and gold is null then 'uncertain'
             end as kind
             from candidates
         )
         select
-            kind, _n as position, row_key as shown_id, state_hash, label, p, gold as key, against, row_id
+            kind, _n as position, row_key as shown_id, state_hash, label, p, gold as key, against, row_id,
+            if(kind = 'audit', group_size, null) as drawn_from
         from kinds
         where kind is not null
         -- One verdict covers every copy of a text, but each drawn row must be confirmed for itself.

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -22,8 +23,19 @@ _LARGEST_HASHED = 2**26
 Results = dict[str, Any]
 
 
-def results_path(spec: Path) -> Path:
-    """Known without reading the spec, so that even a spec that fails to load leaves no old results."""
+def results_path(spec: Path, options: Mapping[str, Any]) -> Path:
+    """One file for each spec and set of options.
+
+    It is known without reading the spec, so that even a spec that fails to load leaves no old results.
+    """
+    latest = latest_path(spec)
+    given = {name: value for name, value in sorted(options.items()) if value}
+    identity = digest([Path(os.path.relpath(spec.resolve(), latest.parent)).as_posix(), given])
+    return latest.parent / "results" / f"{latest.stem}-{identity[:12]}.json"
+
+
+def latest_path(spec: Path) -> Path:
+    """For scripts: a copy of the last results of any spec with this name."""
     spec = spec.resolve()
     folder, name = (spec, spec.name) if spec.is_dir() else (spec.parent, spec.stem)
     return Store(find_store(folder)).target / f"{name}.json"
@@ -44,9 +56,10 @@ def every_check(judgment: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, An
     yield from (("examples", check) for check in judgment["examples"])
 
 
-def assemble(judgments: Mapping[str, Any], options: Mapping[str, Any]) -> Results:
+def assemble(spec: Path, judgments: Mapping[str, Any], options: Mapping[str, Any]) -> Results:
     return {
         "version": VERSION,
+        "spec": Path(os.path.relpath(spec)).as_posix(),
         "passed": all(each["passed"] for each in judgments.values()),
         "finished_at": datetime.now(UTC).isoformat(timespec="seconds"),
         "options": options,
@@ -62,6 +75,17 @@ def writing(path: Path) -> Iterator[None]:
         raise HunchError(f"Cannot write {path}: {error.strerror}. Any answers are saved.") from error
 
 
+def refuse_to_overwrite(path: Path, mark: str) -> None:
+    """`mark` is near the start of every file that the command writes."""
+    with writing(path):
+        if not path.exists():
+            return
+        with path.open("rb") as file:
+            start = file.read(4096)
+    if start and mark.encode() not in start:
+        raise HunchError(f"{path} exists, and hunch did not write it. Choose another name, or remove it.")
+
+
 def write_whole(path: Path, text: str) -> None:
     """The file appears complete or not at all."""
     with writing(path):
@@ -71,16 +95,17 @@ def write_whole(path: Path, text: str) -> None:
         draft.replace(path)
 
 
-def write_results(path: Path, results: Results) -> None:
+def write_results(paths: Iterable[Path], results: Results) -> None:
     """A mistake's state is written as a hash, by which a report finds the text again in the source."""
     stored = json.loads(json.dumps(results, allow_nan=False))
     for judgment in stored["judgments"].values():
         for question in judgment["questions"].values():
             for mistake in question["mistakes"]:
                 mistake["digest"] = digest(mistake.pop("state"))
-    with writing(path):
-        make_ignored_folder(path.parent)
-    write_whole(path, json.dumps(stored, indent=1) + "\n")
+    for path in paths:
+        with writing(path):
+            make_ignored_folder(path.parent)
+        write_whole(path, json.dumps(stored, indent=1) + "\n")
 
 
 def read_results(path: Path) -> Results | None:

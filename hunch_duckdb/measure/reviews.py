@@ -1,16 +1,24 @@
-"""The verdict file: where it is, loading it, and adding to it."""
+"""The verdict file: where it is, loading it, and adding to it in whatever form it was last saved."""
 
 import csv
 import io
-import os
+import json
+import re
+import shutil
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass, fields
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import duckdb
+import pyarrow as pa
 
 from hunch_duckdb.display import spreadsheet_safe_sql
 from hunch_duckdb.errors import HunchError, SourceError
-from hunch_duckdb.measure.macros import Macros
+from hunch_duckdb.measure.bench import Bench
+from hunch_duckdb.sources.names import fold
+from hunch_duckdb.sources.reader import open_source
+from hunch_duckdb.spec.models import CsvSettings
 from hunch_duckdb.spec.project import Judgment
 
 
@@ -24,36 +32,114 @@ class Verdict:
     reviewer: str
     at: str
     kind: str
+    drawn_from: str
+    shown: str
 
 
 COLUMNS = [each.name for each in fields(Verdict)]
+_REQUIRED = COLUMNS[:5]
+_HEADER = re.compile(r"""[^\r\n]*?(?:([,;\t|])[ "]*state_hash|state_hash[ "]*([,;\t|]))[^\r\n]*""", re.I)
 
 
 def reviews_path(judgment: Judgment) -> Path:
     return judgment.base / (judgment.spec.reviews or f"{judgment.name}.reviews.csv")
 
 
-def load_reviews(con: duckdb.DuckDBPyConnection, macros: Macros, path: Path, table: str) -> set[str]:
-    """Read a verdict file into a table, and give the questions that it has verdicts on."""
+class _File:
+    """The file's text, with a header that names every one of `COLUMNS`."""
+
+    def __init__(self, judgment: Judgment) -> None:
+        self.path = path = reviews_path(judgment)
+        self.saved = path.read_bytes() if path.exists() else b""
+        # These codecs keep a byte order mark in the text, so it is written back as it was.
+        marks = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
+        self.encoding = marks.get(self.saved[:2]) or json.detect_encoding(self.saved).removesuffix("-sig")
+        try:
+            text = self.saved.decode(self.encoding)
+        except UnicodeError:
+            if not judgment.root.spec.csv.encoding:
+                raise
+            self.encoding = judgment.root.spec.csv.encoding
+            text = self.saved.decode(self.encoding)
+        if not text.strip("\ufeff \r\n"):
+            text = ",".join(COLUMNS) + "\n"
+        if header := next(filter(None, map(_HEADER.match, re.split("[\r\n]", text.lstrip("\ufeff")))), None):
+            self.delimiter = header[1] or header[2]
+            [names] = csv.reader([header[0]], delimiter=self.delimiter, skipinitialspace=True)
+            self.names = list(map(fold, names))
+        if not header or not set(_REQUIRED) <= set(self.names):
+            raise SourceError(f"{path} is not a review file: its header must name {', '.join(_REQUIRED)}.")
+        above, _, below = text.partition(header[0])
+        self.titles = len(re.findall("\r\n|[\r\n]", above))
+        self.line_end = "\r\n" if below.startswith("\r\n") else below[:1] or "\n"
+        added = [name for name in COLUMNS if name not in self.names]
+        self.names += added
+        self.text = above + self.delimiter.join([header[0], *added]) + below
+
+    def line(self, cells: Sequence[str]) -> str:
+        named, text = dict(zip(COLUMNS, cells, strict=True)), io.StringIO()
+        csv.writer(text, delimiter=self.delimiter).writerow(named.get(name, "") for name in self.names)
+        return text.getvalue().removesuffix("\r\n") + self.line_end
+
+    def save(self, text: str) -> None:
+        data, real = text.encode(self.encoding, "replace"), self.path.resolve()
+        real.parent.mkdir(parents=True, exist_ok=True)
+        if data.startswith(self.saved):
+            with real.open("ab") as file:
+                file.write(data[len(self.saved) :])
+        else:
+            draft = real.with_name(f".{real.name}.draft")
+            draft.write_bytes(data)
+            shutil.copymode(real, draft)
+            draft.replace(real)
+
+
+def load_reviews(bench: Bench, judgment: Judgment) -> pa.Table | None:
+    """The verdicts as the `read_reviews` macro gives them, or None if there are none."""
+    path = reviews_path(judgment)
     try:
-        if not path.exists() or not path.stat().st_size:
-            return set()
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            if next(csv.reader(file), []) not in (COLUMNS, COLUMNS[:-1]):
-                raise SourceError(f"{path} is not a review file: its first line must be {','.join(COLUMNS)}")
-        con.execute(f"create table {table} as from {macros.render('read_reviews', path)}").fetchall()
-    except (OSError, UnicodeError, csv.Error, duckdb.Error) as error:
+        file = _File(judgment)
+        if not file.saved:
+            return None
+        # The copy has the whole header, which older files lack even where their lines have a `kind`.
+        with TemporaryDirectory() as folder:
+            (copy := Path(folder, "reviews.csv")).write_bytes(file.text.encode())
+            settings = CsvSettings(delimiter=file.delimiter, skip=file.titles)
+            try:
+                batches = list(
+                    open_source(copy.name, copy.parent, csv=settings, key=None, wanted=COLUMNS).batches()
+                )
+            except SourceError as error:
+                raise SourceError(str(error).replace(str(copy), str(path))) from error
+        if not batches:
+            return None
+        cells = bench.table(pa.Table.from_batches(batches).select(COLUMNS))
+        numbered = f"(select *, row_number() over () + {file.titles + 1} as line from {cells})"
+        verdicts = bench.con.sql(f"from {bench.macros.render('_verdicts', numbered)}").to_arrow_table()
+    except UnicodeError as error:
+        raise SourceError(f"{path} is not Unicode text. Save it as CSV UTF-8.") from error
+    except (OSError, LookupError, csv.Error, duckdb.Error) as error:
         reason = str(error).splitlines()[0].removeprefix("Invalid Input Error: ")
         raise SourceError(f"Cannot read the reviews in {path}: {reason}. Correct the file.") from error
-    return {qid for (qid,) in con.execute(f"select distinct qid from {table}").fetchall()}
+    return verdicts if verdicts.num_rows else None
+
+
+def reviewed_questions(judgment: Judgment, verdicts: pa.Table) -> list[str]:
+    """Those with verdicts. A multi's options count together."""
+    named = set(verdicts["qid"].to_pylist())
+    return [
+        ask.name
+        for ask in judgment.asks.values()
+        if any(each.name in named for each in judgment.multis.get(ask.multi or "", [ask]))
+    ]
 
 
 class VerdictLog:
-    """Appends each verdict at once, and can take back its own."""
+    """Saves each verdict at once, and can take back its own."""
 
-    def __init__(self, path: Path, con: duckdb.DuckDBPyConnection) -> None:
-        self.path, self._con = path, con
-        self._written: list[bytes] = []
+    def __init__(self, judgment: Judgment, con: duckdb.DuckDBPyConnection) -> None:
+        self._judgment, self._con = judgment, con
+        self._written: list[str] = []
 
     def __len__(self) -> int:
         return len(self._written)
@@ -61,34 +147,20 @@ class VerdictLog:
     def add(self, verdict: Verdict) -> None:
         safe = f"select list_transform(?, lambda cell: {spreadsheet_safe_sql('cell')})"
         [(cells,)] = self._con.execute(safe, [list(astuple(verdict))]).fetchall()
-        line = _line(cells)
         try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            with self.path.open("a+b") as file:
-                if file.tell():
-                    file.seek(-1, os.SEEK_END)
-                    before = b"" if file.read() == b"\n" else b"\n"
-                else:
-                    before = _line(COLUMNS)
-                file.write(before + line)
-        except OSError as error:
+            file = _File(self._judgment)
+            line = file.line(cells)
+            file.save(file.text + ("" if file.text.endswith(("\r", "\n")) else file.line_end) + line)
+        except (OSError, UnicodeError) as error:
             raise HunchError(
-                f"Cannot write {self.path}: {error.strerror}. Earlier verdicts are saved, but not this one."
+                f"Cannot write {reviews_path(self._judgment)}: {error}. "
+                "Earlier verdicts are saved, but not this one."
             ) from error
         self._written.append(line)
 
     def undo(self) -> None:
         """Remove the last line that this log wrote, leaving any that were added after it."""
-        line = self._written.pop()
-        with self.path.open("r+b") as file:
-            before, found, after = file.read().rpartition(line)
-            if found:
-                file.seek(len(before))
-                file.write(after)
-                file.truncate()
-
-
-def _line(cells: list[str]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerow(cells)
-    return text.getvalue().encode()
+        file = _File(self._judgment)
+        before, found, after = file.text.rpartition(self._written.pop())
+        if found:
+            file.save(before + after)

@@ -7,8 +7,8 @@ from hunch_duckdb.judging.judged import Judged
 from hunch_duckdb.judging.run import Run
 from hunch_duckdb.measure.bench import Bench, Row, side_by_side
 from hunch_duckdb.measure.gather import gather, judge_feed, learned_rows, warn_of_missing_gold
-from hunch_duckdb.measure.plan import Subject, checks_of, weights_of
-from hunch_duckdb.measure.probes import Probes, ask_probes, example_checks, stability_check
+from hunch_duckdb.measure.plan import Subject, checks_of, engines_of, weights_of
+from hunch_duckdb.measure.probes import Probes, ask_probes, example_checks, stability_check, stability_note
 from hunch_duckdb.measure.results import fingerprint, passes
 from hunch_duckdb.measure.sheet import Sheet
 from hunch_duckdb.sources.feeds import Feed
@@ -64,18 +64,19 @@ def _score(feed: Feed, sheet: Sheet, judgment: Judgment, probes: Probes) -> Row:
     for name, answers in probes.reorderings.items():
         tests = judgment.spec.tests[name]
         assert tests.order_stability
-        check = stability_check(sheet.bench, tests.order_stability, answers)
-        questions[name]["checks"].append(_recorded(check, tests.severity))
+        if answers is None or (limit := tests.order_stability.max_flip_rate) is None:
+            questions[name]["not_checked"].append(stability_note(sheet.bench, answers))
+        else:
+            check = stability_check(sheet.bench, limit, answers)
+            questions[name]["checks"].append(_recorded(check, tests.severity))
+    empty = sum(int((~batch.live).sum()) for batch in sheet.batches)
     examples = [] if probes.examples is None else example_checks(sheet.bench, judgment, probes.examples)
     return {
         "passed": passes([*examples, *(check for each in measured for check in each["checks"])]),
-        "model": ", ".join(
-            dict.fromkeys(
-                each.spec.model for each in (judgment.upstream if judgment.spec.union else [judgment])
-            )
-        ),
+        "model": engines_of(judgment),
         "rows": sheet.size,
         "not_asked": sum(int((~batch.outcomes[judgment.name].reached).sum()) for batch in sheet.batches),
+        "empty": empty,
         "learned_from": int(learned.sum()),
         "weighted": weights_of(judgment) is not None,
         "questions": questions,
@@ -105,7 +106,7 @@ class _Scorer:
     def score(self) -> Row:
         checks = []
         for check in checks_of(self._judgment, self._subject):
-            [row] = self._bench.rows("check", self._table, check.name, check.limit, **check.arguments)
+            [row] = self._bench.query(check.sql(self._bench.macros, self._table))
             checks.append(_recorded(row, check.severity))
             if check.arguments == self._subject.arguments:
                 self._checked[check.name] = row
@@ -138,7 +139,7 @@ class _Scorer:
             "gold": {"rows": plain["rows"]} | self._verdict_counts(),
             "accuracy": _share(plain) | {"basis": "gold", "missing": None},
             **dict.fromkeys(["calibration_error", "brier", "auroc", "act_accuracy", "recall", "advice"]),
-            **{name: [] for name in ("dial", "reliability", "roc", "confusions", "mistakes")},
+            **{name: [] for name in ("dial", "reliability", "roc", "confusions", "mistakes", "not_checked")},
         }
         if subject.review:
             [estimate] = self._bench.rows("estimated_accuracy", self._table, **subject.estimate_arguments)
@@ -167,11 +168,16 @@ class _Scorer:
     def _verdict_counts(self) -> Row:
         review, gold = self._subject.review, self._subject.arguments["gold"]
         if not review:
-            return {"from_reviews": 0, "dropped": 0}
-        return self._bench.query(f"""
-            select count({gold}) as from_reviews, count(*) - from_reviews as dropped
-            from {self._table} where {review} is not null
-        """)[0]
+            return {"from_reviews": 0, "dropped": 0, "lapsed": 0, "without_row": 0}
+        restored = self._subject.lapsed.restored if self._subject.lapsed else "false"
+        [counts] = self._bench.query(f"""
+            select
+                count({gold}) filter ({review} is not null) as from_reviews,
+                count({review}) - from_reviews as dropped,
+                count(*) filter ({restored}) as lapsed
+            from {self._table}
+        """)
+        return counts | {"without_row": self._sheet.rowless.get((self._judgment.name, self._subject.name), 0)}
 
     def _mistakes(self) -> list[Row]:
         graded = self._bench.macros.render("graded", self._table, **self._subject.arguments)

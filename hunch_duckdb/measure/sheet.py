@@ -1,5 +1,6 @@
 """Judged rows as a table in a private DuckDB, with their gold and verdicts beside the answers."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -9,15 +10,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hunch_duckdb.display import counted
 from hunch_duckdb.engines.protocol import State
 from hunch_duckdb.errors import SourceError
 from hunch_duckdb.judging.judged import Judged
 from hunch_duckdb.judging.needs import Mask
 from hunch_duckdb.measure.bench import Bench
 from hunch_duckdb.measure.plan import Layout, Subject, plan_subjects, stand_in_answer
-from hunch_duckdb.measure.reviews import load_reviews, reviews_path
+from hunch_duckdb.measure.recognition import EARLIER, Recogniser
+from hunch_duckdb.measure.reviews import load_reviews, reviewed_questions, reviews_path
 from hunch_duckdb.sources.needed import needed_columns
 from hunch_duckdb.spec.project import BRANCH, ROW_NUMBER, Judgment
+
+log = logging.getLogger("hunch")
 
 
 def state_of(batch: Judged, judgment: Judgment, row: int) -> State:
@@ -45,6 +50,10 @@ class Sheet:
         self.size = int(self._starts[-1])
         self._names: dict[tuple[str, ...], str] = {}
         self._columns: dict[str, Any] = {"_n": np.arange(self.size)}
+        self.lapsed: dict[tuple[str, str], int] = {}
+        """By judgment and question, the rows whose verdict was given on other text."""
+        self.rowless: dict[tuple[str, str], int] = {}
+        """Likewise, the verdicts on rows that are not here."""
         self._add_keys()
         for judgment in self.project.judgments.values():
             self._add_judgment(judgment)
@@ -56,6 +65,7 @@ class Sheet:
             key="_key",
             row_id=bench.macros.render("_row_id", "_id", "_key"),
             review=lambda judgment, question: self._names.get(("review", judgment, question)),
+            lapses=any(self.lapsed.values()),
         )
 
     def subjects(self, judgment: Judgment) -> list[Subject]:
@@ -172,17 +182,35 @@ class Sheet:
                 self._columns[self._name("column", needed.column)] = self._input(needed.column)
 
     def _join_reviews(self, judgment: Judgment) -> None:
-        bench, verdicts = self.bench, self.bench.new_name()
-        reviewed = load_reviews(bench.con, bench.macros, reviews_path(judgment), verdicts)
-        for ask in judgment.asks.values():
-            siblings = judgment.multis[ask.multi] if ask.multi else [ask]
-            if any(each.name in reviewed for each in siblings):
-                state_hash, name = self.state_hash(judgment), self._name("review", judgment.name, ask.name)
-                rows = f"(select _n, _id, {state_hash} from {self.table})"
-                joined = bench.macros.render("with_reviews", rows, verdicts, ask.name, "_id", state_hash)
-                self._columns[name] = bench.con.sql(
-                    f"select review from ({joined}) order by _n"
-                ).to_arrow_table()[0]
+        bench = self.bench
+        verdicts = load_reviews(bench, judgment)
+        if verdicts is None or not (questions := reviewed_questions(judgment, verdicts)):
+            return
+        hashes = self._columns[self.state_hash(judgment)]
+        earlier = pa.nulls(self.size, EARLIER)
+        today = pc.filter(hashes, pc.is_in(hashes, verdicts["state_hash"].combine_chunks()))
+        if strays := verdicts.filter(pc.invert(pc.is_in(verdicts["state_hash"], today))).to_pylist():
+            recogniser = Recogniser(judgment, [each for each in strays if each["qid"] in questions])
+            earlier = pa.chunked_array(map(recogniser.earlier, self.batches), EARLIER)
+        columns = {
+            "_n": self._columns["_n"],
+            "_id": self._columns["_id"],
+            "_hash": hashes,
+            "_earlier": earlier,
+        }
+        rows, given = bench.table(pa.table(columns)), bench.table(verdicts)
+        for question in questions:
+            arguments = (rows, given, question, "_id", "_hash", "_earlier")
+            joined = bench.macros.render("_with_verdicts", *arguments, "review")
+            found = bench.con.sql(
+                f"select review, review_lapsed from ({joined}) order by _n"
+            ).to_arrow_table()
+            name = self._name("review", judgment.name, question)
+            self._columns |= {name: found[0], f"{name}_lapsed": found[1]}
+            self.lapsed[judgment.name, question] = self.size - found[1].null_count
+            self.rowless[judgment.name, question] = (
+                bench.rows("_rowless_verdicts", *arguments)[0]["verdicts"] if strays else 0
+            )
 
     def _without_answers(self, judgment: Judgment, carried: list[str]) -> list[tuple[Subject, str]]:
         settled = self._names["settled", judgment.name]
@@ -214,4 +242,11 @@ class Sheet:
 def resolve_gold(judgment: Judgment, batches: Sequence[Judged]) -> dict[str, pa.Table]:
     """`Sheet.gold` for batches of one source: the gold column, overridden by the verdicts."""
     with Bench() as bench:
-        return Sheet(bench, batches).gold(judgment)
+        sheet = Sheet(bench, batches)
+        for question in judgment.asks:
+            if lapsed := sheet.lapsed.get((judgment.name, question)):
+                log.warning(
+                    "%s.%s: %s left out, because the text changed. Run `hunch review`.",
+                    *(judgment.name, question, counted(lapsed, "lapsed verdict")),
+                )
+        return sheet.gold(judgment)

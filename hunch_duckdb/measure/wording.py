@@ -38,8 +38,10 @@ def state_text(state: str | Mapping[str, str]) -> str:
 def coverage(judgment: Mapping[str, Any]) -> str:
     """How many rows there were, and which were left out."""
     parts = [counted(judgment["rows"], "row")]
-    if judgment["not_asked"]:
-        parts.append(f"{judgment['not_asked']:,} left out by `where`")
+    if empty := judgment.get("empty", 0):
+        parts.append(f"{empty:,} not asked because every input is empty")
+    if excluded := judgment["not_asked"] - empty:
+        parts.append(f"{excluded:,} left out by `where`")
     if judgment["learned_from"]:
         parts.append(f"{judgment['learned_from']:,} left out because the student learned from them")
     return ", ".join(parts + ["weighted to the population"] * judgment["weighted"])
@@ -51,6 +53,18 @@ def gold_summary(question: Mapping[str, Any]) -> str:
     return ", ".join(
         [f"{counted(gold['rows'], 'row')} with gold", *(f"{n:,} {what}" for n, what in extras if n)]
     )
+
+
+def lapse_notes(counts: Mapping[str, Any]) -> Iterator[str]:
+    if lapsed := counts.get("lapsed"):
+        yield f"{counted(lapsed, 'verdict')} lapsed, because the text changed. Run `hunch review`."
+    if rowless := counts.get("without_row"):
+        yield f"{counted(rowless, 'verdict')} matched none of these rows."
+
+
+def notes(question: Mapping[str, Any]) -> list[str]:
+    """What was not used or not checked."""
+    return [*lapse_notes(question["gold"]), *(each["message"] for each in question.get("not_checked", ()))]
 
 
 def accuracy_note(question: Mapping[str, Any]) -> str | None:

@@ -1,5 +1,5 @@
 {# Old and new answers side by side, matched by key and graded on the new relation's gold. #}
-{% macro _paired(old, new, key, answer, gold, p_yes, weight, group_by_columns, labels, old_answer, margin, old_margin) -%}
+{% macro _paired(old, new, key, answer, gold, p_yes, weight, group_by_columns, labels, old_answer, margin, old_margin, old_label_p) -%}
 {%- do hunch._require("key", key or none) -%}
 {%- set earlier = hunch._answer(answer, p_yes) if old_answer is none else hunch._answer(old_answer) -%}
 {%- set options = ((answer | list) + (old_answer | list if old_answer is mapping else [])) | unique(true) | list
@@ -18,7 +18,8 @@ with _sides as (
             {{ hunch._answer(answer, p_yes) }} as _new_answer,
             ({{ "null" if gold is none else gold }}) as _new_gold,
             ({{ 1 if weight is none else weight }}) as _new_weight,
-            ({{ margin or "null" }})::double as _new_margin
+            ({{ margin or "null" }})::double as _new_margin,
+            ({{ old_label_p or "null" }})::double as _old_label_p
         from {{ new }}
     )
     full join (
@@ -75,7 +76,8 @@ _compared as materialized (
             struct_pack(
                 _bad_key := _carried._carried._bad_key,
                 _old_margin := _carried._carried._old_margin,
-                _new_margin := _carried._carried._new_margin
+                _new_margin := _carried._carried._new_margin,
+                _old_label_p := _carried._carried._old_label_p
             ) as sides
         from _both_graded
     )
@@ -106,7 +108,11 @@ select
         {{ hunch._near_tie("earlier", "sides._old_margin", labels) }}
         or {{ hunch._near_tie("later", "sides._new_margin", labels) }}
     ) as noise,
-    coalesce(later.p_yes - earlier.p_yes, new_p - old_p) as shift,
+    {#- After a flip, the struct tells the old label's probability only where there are two labels. #}
+    coalesce(
+        later.p_yes - earlier.p_yes,
+        if(flipped, coalesce(sides._old_label_p, {{ "1 - new_p" if labels and labels | length == 2 else "null" }}), new_p) - old_p
+    ) as shift,
     later.weight as weight,
     case
         when sides._bad_key then coalesce('the key ' || {{ hunch._shown("later.row_key") }} || ' repeats', 'a key is NULL')

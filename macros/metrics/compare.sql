@@ -1,10 +1,10 @@
 {# How two sets of answers differ, and whether the difference could be chance. Counts and the test are unweighted. #}
 {% macro compare(
     old, new, key=none, answer=none, gold=none, p_yes=none, weight=none, group_by_columns=none, labels=none,
-    old_answer=none, margin=none, old_margin=none
+    old_answer=none, margin=none, old_margin=none, old_label_p=none
 ) %}
     {%- set paired = hunch._paired(
-        old, new, key, answer, gold, p_yes, weight, group_by_columns, labels, old_answer, margin, old_margin
+        old, new, key, answer, gold, p_yes, weight, group_by_columns, labels, old_answer, margin, old_margin, old_label_p
     ) -%}
     {%- set measure -%}
         with totals as (
@@ -18,8 +18,8 @@
                 count(*) filter (change = 'broken') as broken,
                 sum(weight * old_correct::integer) / nullif(sum(weight) filter (status = 'graded'), 0) as old_accuracy,
                 sum(weight * new_correct::integer) / nullif(sum(weight) filter (status = 'graded'), 0) as new_accuracy,
-                sum(weight * shift) / sum(weight) as mean_shift,
-                sum(weight * abs(shift)) / sum(weight) as mean_absolute_shift,
+                if(count(shift) = count(*), sum(weight * shift) / sum(weight), null) as mean_shift,
+                if(count(shift) = count(*), sum(weight * abs(shift)) / sum(weight), null) as mean_absolute_shift,
                 count(*) filter (old_route <> new_route) as route_changes,
                 count(*) filter (old_route <> 'act' and new_route = 'act') as to_act,
                 count(*) filter (old_route <> 'review' and new_route = 'review') as to_review

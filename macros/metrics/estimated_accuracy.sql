@@ -10,7 +10,7 @@ with corrected as materialized (
     select *, reason is null or starts_with(reason, 'no answer key') as stands
     from ({{ hunch.reviewed_accuracy(
         relation, gold=gold, review="(" ~ review ~ ").label", kind="(" ~ review ~ ").kind",
-        verdict="(" ~ review ~ ").verdict", **shared
+        verdict="(" ~ review ~ ").verdict", drawn_from=hunch._drawn_from("(" ~ review ~ ")"), **shared
     ) }})
 )
 

@@ -4,7 +4,7 @@
 #}
 {% macro reviewed_accuracy(
     relation, answer=none, gold=none, p_yes=none, weight=none, group_by_columns=none, labels=none, key=none,
-    review=none, kind=none, verdict=none
+    review=none, kind=none, verdict=none, drawn_from=none
 ) %}
     {%- do hunch._require("review", review) -%}
     {%- do hunch._require("kind", kind) -%}
@@ -13,6 +13,7 @@
             answer := {{ hunch._answer(answer, p_yes, review if gold is none else gold) }},
             review := ({{ review }}),
             audited := coalesce(lower({{ hunch._cell(kind) }}) = 'audit', false),
+            drawn_from := ({{ drawn_from or "null" }})::bigint,
             dropped := coalesce(lower({{ hunch._cell(verdict or "null") }}) in ('ambiguous', 'needs_context'), false)
         )
     {%- endset -%}
@@ -35,7 +36,8 @@
             end as status,
             case _carried.correct when true then 'agree' when false then 'disagree' else 'unkeyed' end as stratum,
             correct,
-            correct is not null and _carried._carried.audited as audited
+            correct is not null and _carried._carried.audited as audited,
+            _carried._carried.drawn_from as drawn_from
         from ({{ hunch._grade(
             "_on_key", "_carried.answer", "if(_carried.dropped, null, _carried.review)", "weight", "_group", "row_key",
             labels=labels, options=answer | list if answer is mapping else none, carry="_on_key"
@@ -45,7 +47,8 @@
         {#-
             `hunch review` draws rows in the order of their keys' hashes. Rows added since leave gaps in that order,
             and an audit cannot speak for rows that it could not have drawn. So it counts only as far as three rows in
-            four are reviewed. Audits that are not bunched at the start were drawn some other way, and all count.
+            four are reviewed. Audits that are not bunched at the start were drawn some other way, and all count,
+            unless they record that their group was much smaller then.
         #}
         with drawn as (
             select *, row_number() over in_order as draw, count(correct) over in_order >= 0.75 * draw as is_whole
@@ -59,16 +62,23 @@
                 stratum,
                 count(*) filter (audited) as all_audits,
                 if(
-                    count(row_key) > 0 and pow(max(draw) filter (audited) / count(*), all_audits) < 0.001,
+                    count(row_key) > 0 and (
+                        pow(max(draw) filter (audited) / count(*), all_audits) < 0.001
+                        or min(drawn_from) filter (audited) < 0.75 * count(*)
+                    ),
                     coalesce(max(draw) filter (is_whole), 0),
                     count(*)
-                ) as last_draw
+                ) as last_draw,
+                {#- Without keys the order is unknown, and only the size of the group can tell. #}
+                if(count(row_key) = 0, 0.75 * count(*), 0) as least_size
             from drawn
             group by _group, stratum
         ),
 
         sampled as (
-            select drawn.* replace (audited and draw <= last_draw as audited), all_audits
+            select
+                drawn.* replace (audited and draw <= last_draw and coalesce(drawn_from >= least_size, true) as audited),
+                all_audits
             from drawn
             inner join draws on drawn._group is not distinct from draws._group and drawn.stratum = draws.stratum
         ),

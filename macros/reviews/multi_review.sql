@@ -26,7 +26,8 @@
             verdict := if(
                 list_has_any([_one.verdict for _one in _each.said], ['ambiguous', 'needs_context']), 'ambiguous', 'labeled'
             ),
-            kind := if(list_bool_and([_one.kind is not distinct from 'audit' for _one in _each.said]), 'audit', '')
+            kind := if(list_bool_and([_one.kind is not distinct from 'audit' for _one in _each.said]), 'audit', ''),
+            drawn_from := list_min([{{ hunch._drawn_from("_one") }} for _one in _each.said])
         ) end
     {%- endset -%}
     {{ hunch._let("_each", given, hunch._let("_applies", applies, verdict)) }}

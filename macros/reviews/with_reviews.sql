@@ -1,5 +1,6 @@
 {#
-    Every row of `relation`, with the verdict on one question as a struct of `label`, `verdict` and `kind`.
+    Every row of `relation`, with the verdict on one question as a struct of `label`, `verdict`, `kind` and
+    `drawn_from`.
 
     A row takes its own last verdict, or else the last one on the same text. Only one row may count as the one that
     was drawn, or copies of an audited text would narrow the interval: the others get the kind `same_text`.
@@ -17,8 +18,8 @@ _verdicts as (
         {{ hunch._hidden_key("row_id") }} as verdict_row,
         {{ "state_hash" if state_hash else "verdict_row" }} as text,
         max(line) as line,
-        arg_max(struct_pack(label, verdict, kind := coalesce(kind, '')), line) as said
-    from {{ reviews }}
+        arg_max(struct_pack(label, verdict, kind := coalesce(kind, ''), drawn_from), line) as said
+    from (from {{ reviews }} union all by name select null::bigint as drawn_from where false)
     where qid = {{ hunch._text(question) }}
     group by all
 ),
@@ -54,4 +55,10 @@ left join _matched on _matched_row = _review_row and _matched_text = _review_tex
 {# A key that redaction masks is written to the file in this form, so keys are matched in it. #}
 {% macro _hidden_key(key) -%}
     if(starts_with({{ key }}, 'sha256:'), {{ key }}, 'sha256:' || left(sha256({{ key }}), 16))
+{%- endmacro %}
+
+
+{# A struct that a model built for itself may lack the field. #}
+{% macro _drawn_from(review) -%}
+    if({{ review }} is null, null, (to_json({{ review }}) ->> 'drawn_from')::bigint)
 {%- endmacro %}

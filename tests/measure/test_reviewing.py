@@ -49,7 +49,7 @@ def test_a_verdict_follows_its_text_and_the_last_one_wins(work):
     )
     result = work.hunch("test")
     urgent = work.judgment["questions"]["urgent"]
-    assert urgent["gold"] == {"rows": 4, "from_reviews": 2, "dropped": 1}
+    assert urgent["gold"] == {"rows": 4, "from_reviews": 2, "dropped": 1, "lapsed": 1, "without_row": 0}
     assert (urgent["accuracy"]["value"], urgent["accuracy"]["basis"]) == (0.5, "gold")
     assert "2 disagreements with the answer key still to review" in flat(result)
 

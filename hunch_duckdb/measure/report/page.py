@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -15,14 +16,43 @@ from hunch_duckdb.judging.pipeline import Pipeline
 from hunch_duckdb.judging.run import Preview
 from hunch_duckdb.measure import wording
 from hunch_duckdb.measure.report.charts import charts_of
-from hunch_duckdb.measure.results import Results, digest, every_check, fingerprint, status
+from hunch_duckdb.measure.results import (
+    Results,
+    digest,
+    every_check,
+    fingerprint,
+    latest_path,
+    read_results,
+    results_path,
+    status,
+)
 from hunch_duckdb.measure.sheet import state_of
 from hunch_duckdb.sources.feeds import open_feeds
 from hunch_duckdb.sources.needed import origin_of
-from hunch_duckdb.spec.project import Judgment
+from hunch_duckdb.spec.project import Judgment, Project
 from hunch_duckdb.spec.prompt import as_text
 
 log = logging.getLogger("hunch")
+
+PAGE_MARK = ": judgment report</title>"
+
+
+def find_results(spec: Path, project: Project, options: Mapping[str, Any]) -> Results | None:
+    """The last results of this spec, or of its folder, with these options."""
+    places = [spec] if spec.is_dir() else [spec, spec.resolve().parent]
+    if found := [each for place in places if (each := read_results(results_path(place, options)))]:
+        return max(found, key=lambda each: each["finished_at"])
+    # Results from 0.1.0 do not name their spec, so only their fingerprints can show whose they are.
+    for old in (read_results(latest_path(place)) for place in places):
+        if (
+            old
+            and "spec" not in old
+            and all(options[name] == value for name, value in old["options"].items())
+        ):
+            measured = [each for name, each in project.judgments.items() if name in old["judgments"]]
+            if measured and not any(staleness(each, old) for each in measured):
+                return old
+    return None
 
 
 def render_page(pipeline: Pipeline, results: Results | None) -> str:
