@@ -9,7 +9,6 @@ from hunch_duckdb.judging.judged import Judged, answer_type
 from hunch_duckdb.judging.pipeline import Pipeline
 from hunch_duckdb.measure.bench import Bench
 from hunch_duckdb.measure.gather import learned_rows
-from hunch_duckdb.measure.recognition import EARLIER, Recogniser
 from hunch_duckdb.measure.reviews import load_reviews, reviews_path
 from hunch_duckdb.spec.project import Judgment, Project
 
@@ -24,7 +23,7 @@ def facts_type(project: Project) -> pa.DataType:
         fields = {
             "answers": answer_type(project.only(judgment.name), errors=True),
             "learned": pa.bool_(),
-            "earlier": EARLIER,
+            "earlier": pa.string(),
         }
         if not judgment.spec.union:
             names = judgment.spec.state_columns
@@ -50,16 +49,18 @@ def facts(pipeline: Pipeline, judged: Judged) -> pa.Array:
 
 def _earlier(judgment: Judgment, judged: Judged) -> pa.Array:
     if not (path := reviews_path(judgment)).exists():
-        return pa.nulls(judged.size, EARLIER)
-    return _recogniser(judgment, path.stat().st_mtime_ns).earlier(judged)
+        return pa.nulls(judged.size, pa.string())
+    return _recogniser(judgment, path.stat().st_mtime_ns)(judged)
 
 
 @lru_cache(32)
-def _recogniser(judgment: Judgment, modified: int) -> Recogniser:
+def _recogniser(judgment: Judgment, modified: int) -> Callable[[Judged], pa.Array]:
     """The file is read once, not for each batch."""
+    from hunch_duckdb.measure.recognition import Recogniser
+
     with Bench() as bench:
         verdicts = load_reviews(bench, judgment)
-    return Recogniser(judgment, [] if verdicts is None else verdicts.to_pylist())
+    return Recogniser(judgment, [] if verdicts is None else verdicts.to_pylist()).earlier
 
 
 def key_redactor(project: Project) -> Callable[[pa.ChunkedArray], pa.Array]:

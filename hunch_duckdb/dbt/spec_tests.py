@@ -151,11 +151,9 @@ class SpecTests:
             states = [names for names in Recogniser(judgment, lines).states if not read.issuperset(names)]
             former.update(name.lower() for names in states for name in names)
             forms = [*map(list, states), *(identifier(names[0]) for names in states if len(names) == 1)]
-            hashes = (f"{{hash: {self._macros.render('state_hash', form)}, by_key: false}}" for form in forms)
+            hashes = [self._fact(judgment, "earlier"), *(self._macros.render("state_hash", f) for f in forms)]
             added.append(f"{self._state_hash(judgment)} as _hash_{n}")
-            added.append(
-                f"list_concat({self._fact(judgment, 'earlier')}, [{', '.join(hashes)}]) as _earlier_{n}"
-            )
+            added.append(f"concat_ws(' ', {', '.join(hashes)}) as _earlier_{n}")
         if not all(project.judgments[owner].key for owner in self._verdicts):
             added.append("row_number() over () as _number")
         if former:

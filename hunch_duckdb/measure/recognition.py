@@ -25,9 +25,6 @@ from hunch_duckdb.measure.plan import askers_of
 from hunch_duckdb.sources.names import fold
 from hunch_duckdb.spec.project import Judgment
 
-EARLIER = pa.list_(pa.struct({"hash": pa.string(), "by_key": pa.bool_()}))
-"""The verdicts' hashes that a row once had. With `by_key`, some text went unseen, so the key must agree."""
-
 _MARKS = re.compile(f"({PLACEHOLDERS.pattern.decode()}|^…|…$)")
 _quoted = json.JSONEncoder(ensure_ascii=False).encode
 
@@ -120,15 +117,19 @@ class Recogniser:
         return sorted(self._outlined)
 
     def earlier(self, batch: Judged) -> pa.Array:
-        """An `EARLIER` list for each row."""
-        found: dict[int, set[tuple[str, bool]]] = defaultdict(set)
+        """For each row, the verdicts' hashes that it once had, joined by spaces.
+
+        A `?` follows a hash that leaves some of the text unseen. The row's key must then agree too.
+        """
+        found: dict[int, set[str]] = defaultdict(set)
         for judgment in askers_of(self._judgment):
             for row, state_hash, by_key in (
                 *self._replayed(judgment, batch),
                 *self._guessed(judgment, batch),
             ):
-                found[row].add((state_hash, by_key))
-        return pa.array([sorted(found[row]) if row in found else None for row in range(batch.size)], EARLIER)
+                found[row].add(state_hash + "?" * by_key)
+        joined = {row: " ".join(sorted(hashes)) for row, hashes in found.items()}
+        return pa.array(list(map(joined.get, range(batch.size))), pa.string())
 
     def _replayed(self, judgment: Judgment, batch: Judged) -> Iterator[tuple[int, str, bool]]:
         today = {fold(name): name for name in (*batch.inputs, *judgment.inherited_columns)}

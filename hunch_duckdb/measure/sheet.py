@@ -17,7 +17,6 @@ from hunch_duckdb.judging.judged import Judged
 from hunch_duckdb.judging.needs import Mask
 from hunch_duckdb.measure.bench import Bench
 from hunch_duckdb.measure.plan import Layout, Subject, plan_subjects, stand_in_answer
-from hunch_duckdb.measure.recognition import EARLIER, Recogniser
 from hunch_duckdb.measure.reviews import load_reviews, reviewed_questions, reviews_path
 from hunch_duckdb.sources.needed import needed_columns
 from hunch_duckdb.spec.project import BRANCH, ROW_NUMBER, Judgment
@@ -187,11 +186,13 @@ class Sheet:
         if verdicts is None or not (questions := reviewed_questions(judgment, verdicts)):
             return
         hashes = self._columns[self.state_hash(judgment)]
-        earlier = pa.nulls(self.size, EARLIER)
+        earlier = pa.nulls(self.size, pa.string())
         today = pc.filter(hashes, pc.is_in(hashes, verdicts["state_hash"].combine_chunks()))
         if strays := verdicts.filter(pc.invert(pc.is_in(verdicts["state_hash"], today))).to_pylist():
+            from hunch_duckdb.measure.recognition import Recogniser
+
             recogniser = Recogniser(judgment, [each for each in strays if each["qid"] in questions])
-            earlier = pa.chunked_array(map(recogniser.earlier, self.batches), EARLIER)
+            earlier = pa.chunked_array(map(recogniser.earlier, self.batches), pa.string())
         columns = {
             "_n": self._columns["_n"],
             "_id": self._columns["_id"],

@@ -1,6 +1,7 @@
 {#
     Every row of `relation` with two structs: `name`, its verdict, and `name`_lapsed, one that names the row's key
-    but was given on other text. `earlier` lists the hashes that the row had under earlier forms of the spec.
+    but was given on other text. `earlier` has the row's hashes under earlier forms of the spec, joined by spaces.
+    One that ends in `?` counts only for a verdict with the row's key.
 #}
 {% macro _with_verdicts(relation, reviews, question, key, state_hash, earlier, name) -%}
     {%- set moved = hunch._moved_verdicts(relation, reviews, key, state_hash, earlier) -%}
@@ -21,11 +22,11 @@
         select
             {{ state_hash }} as _now,
             cast(({{ key }}) as varchar) as _row,
-            unnest(list_append({{ earlier }}, struct_pack(hash := _now, by_key := false))) as _was
+            unnest(string_split(concat_ws(' ', _now, nullif({{ earlier }}, '')), ' ')) as _was
         from {{ relation }}
         where _now is not null
-    ) on _was.hash = _given.state_hash
-        and (not _was.by_key or {{ hunch._hidden_key("_row") }} = {{ hunch._hidden_key("_given.row_id") }})
+    ) on rtrim(_was, '?') = _given.state_hash
+        and (not ends_with(_was, '?') or {{ hunch._hidden_key("_row") }} = {{ hunch._hidden_key("_given.row_id") }})
 )
 {%- endmacro %}
 

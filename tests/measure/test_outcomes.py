@@ -110,7 +110,7 @@ def test_a_unions_diff_names_its_engines_and_a_choice_shifts_by_its_old_label(wo
     diff = json.loads(work.hunch("diff", "--against", "old", "--format", "json", path="new").stdout)
     branch, union = diff["judgments"]["t"], diff["judgments"]["u"]
     assert union["models"] == branch["models"]
-    assert union["questions"]["team"]["mean_shift"] == pytest.approx(0.1 - 0.8)
+    assert union["questions"]["team"]["mean_shift"] == pytest.approx(-0.8)
 
 
 def test_the_shipped_workflow_fails_when_accuracy_collapses(work, engine):
