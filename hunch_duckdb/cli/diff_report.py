@@ -121,6 +121,9 @@ def print_diff(diff: Part) -> None:
             )
             if change["changed"]:
                 _print_question(change)
+            else:
+                for note in lapse_notes(change):
+                    say_wrapped(note, "  ")
         say()
     for each in diff["exposures"]:
         say_wrapped(
@@ -154,7 +157,7 @@ def diff_markdown(diff: Part) -> str:
         parts += [f"{title}: {markdown(names)}" for title, names in _came_and_went(judgment, "Questions")]
         for question, change in judgment["questions"].items():
             if not change["changed"]:
-                parts.append(f"**{markdown(question)}**: no answer changes.")
+                parts += [f"**{markdown(question)}**: no answer changes.", *lapse_notes(change)]
                 continue
             parts += [f"**{markdown(question)}**", markdown_table(["", "Change"], _findings(change))]
             if flips := change["flipped"]:

@@ -82,7 +82,7 @@ class _File:
         return text.getvalue().removesuffix("\r\n") + self.line_end
 
     def save(self, text: str) -> None:
-        data, real = text.encode(self.encoding, "replace"), self.path.resolve()
+        data, real = text.encode(self.encoding), self.path.resolve()
         real.parent.mkdir(parents=True, exist_ok=True)
         if data.startswith(self.saved):
             with real.open("ab") as file:

@@ -51,7 +51,6 @@
         {#- Under a header without `kind`, later lines may still end with one. #}
         select list_transform(cells, lambda _name: lower(trim(_name))) || ['kind'] as names from _cells where place = 1
     )
-    where lower(trim(cells[list_position(names, 'state_hash')])) is distinct from 'state_hash'
 )
 {%- endset -%}
 {{ hunch._verdicts(cells) }}
@@ -79,6 +78,8 @@
     )
     where case
         when qid || trim(row_id) || state_hash || verdict || trim(label) = '' then false
+        {#- The header, which files that were joined end to end repeat. #}
+        when state_hash = 'state_hash' then false
         when not list_contains({{ hunch._texts(verdicts) }}, verdict)
             then error('line ' || line || ' needs one of the verdicts {{ verdicts | join(", ") }}')
         when {{ hunch._cell("label") }} is null and not list_contains({{ hunch._texts(dropping) }}, verdict)

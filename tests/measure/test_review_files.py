@@ -18,6 +18,7 @@ FORMS = {
         f"{note},{line}\n"
         for note, line in zip(["note", '"a, ""b""\nc"', '5" x'], PLAIN.splitlines(), strict=True)
     ),
+    "joined": "".join(HEADER + line for line in PLAIN.splitlines(keepends=True)[1:]),
     "no kind in the header": PLAIN.replace(",kind", ""),
 }
 
