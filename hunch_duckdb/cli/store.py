@@ -9,7 +9,7 @@ from hunch_duckdb.errors import SourceError
 from hunch_duckdb.judging.budget import format_dollars
 from hunch_duckdb.sources.location import find_files
 from hunch_duckdb.store import transfer
-from hunch_duckdb.store.location import find_store
+from hunch_duckdb.store.location import find_store, local_path
 from hunch_duckdb.store.store import Store
 
 _RECENT_RUNS = 10
@@ -85,7 +85,7 @@ def _report(verb: str, moved: transfer.Moved) -> None:
 @click.pass_obj
 def export(store: Store, folder: Path) -> None:
     """Write answers and spend to FOLDER as Parquet, adding only what it lacks."""
-    _report("Exported", transfer.export_parquet(store, folder.resolve()))
+    _report("Exported", transfer.export_parquet(store, local_path(folder)))
 
 
 @command.command("import")
@@ -101,7 +101,7 @@ def import_(store: Store, paths: tuple[str, ...]) -> None:
     Example:
       hunch store import traces/*.jsonl
     """
-    folders = [Path(path) for path in paths if Path(path).is_dir()]
+    folders = [Path(path) for path in paths if local_path(path).is_dir()]
     patterns = [path for path in paths if Path(path) not in folders]
     files = [file for pattern in patterns for file in find_files(pattern, Path.cwd())]
     for folder in folders:
@@ -119,11 +119,11 @@ def import_(store: Store, paths: tuple[str, ...]) -> None:
 
 
 @command.command("merge")
-@click.argument("other", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("other", type=click.Path(dir_okay=False, path_type=Path))
 @click.pass_obj
 def merge(store: Store, other: Path) -> None:
     """Add the answers and spend of the OTHER store file. Stored answers stay as they are."""
-    _report("Merged", transfer.merge(store, Store(other.resolve())))
+    _report("Merged", transfer.merge(store, Store(local_path(other))))
 
 
 @command.command("prune")

@@ -19,7 +19,7 @@ from hunch_duckdb.judging.state import States
 from hunch_duckdb.spec.project import Judgment
 from hunch_duckdb.spec.questions import Ask
 from hunch_duckdb.store.index import Values
-from hunch_duckdb.store.reader import Reader, Wanted
+from hunch_duckdb.store.reader import Wanted
 from hunch_duckdb.store.store import Store
 
 
@@ -41,7 +41,7 @@ class Answerer:
             key: Wanted(ask.prompt.width, np.asarray if whole else partial(summarize, ask.prompt))
             for key, ask in self.asks.items()
         }
-        self._reader = Reader(store.database, self._wanted)
+        self._reader = store.reader(self._wanted, whole=whole)
 
     def answer(self, states: States, run: Run, only: Mapping[str, Mask] | None = None) -> dict[str, Found]:
         """By question name, a row for each state. `only` limits each question to some of the rows."""

@@ -1,9 +1,10 @@
 """The one way from rows to decisions. SQL, dbt, the CLI, `judge()` and Spark all come through it."""
 
-import threading
+import os
 import uuid
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import pyarrow as pa
 
 from hunch_duckdb.engines.protocol import LocalEngine, State
 from hunch_duckdb.engines.registry import Engine, open_engine
+from hunch_duckdb.engines.student_folder import ARRAYS, MANIFEST, folder_of
 from hunch_duckdb.errors import RowError
 from hunch_duckdb.judging.answerer import Answerer
 from hunch_duckdb.judging.budget import Budget
@@ -22,9 +24,11 @@ from hunch_duckdb.judging.limits import budgets_for
 from hunch_duckdb.judging.needs import Mask
 from hunch_duckdb.judging.run import Run, Tally
 from hunch_duckdb.judging.state import StateMaker, States, safe_excerpt
-from hunch_duckdb.spec.model_names import is_student
+from hunch_duckdb.process import ForkSafeLock, PerProcess, between_forks
+from hunch_duckdb.spec.model_names import is_student, split_model
 from hunch_duckdb.spec.project import ROW_NUMBER, Judgment, Project
 from hunch_duckdb.store.index import Values
+from hunch_duckdb.store.location import file_stamp
 from hunch_duckdb.store.store import Store
 
 _ACT = ROUTES.index("act")
@@ -54,7 +58,7 @@ class Pipeline:
         self._distributions = _needing_distributions(project)
         self._engines = dict(engines or {})
         self._answerers: dict[tuple[str, str, bool], Answerer] = {}
-        self._lock = threading.RLock()
+        self._lock = ForkSafeLock()
 
     def limited_to(self, judgments: Sequence[Judgment]) -> "Pipeline":
         """The same store and cap, for some of the judgments. Their upstream must be among them."""
@@ -79,23 +83,24 @@ class Pipeline:
 
         `only` leaves the other judgments undecided. Their upstream must be among them.
         """
-        reads = [inputs[name] for name in self.project.columns]
-        live = np.ones(len(reads[0]), np.bool_)
-        if all(column.null_count for column in reads):
-            live = np.logical_or.reduce([np.asarray(column.is_valid()) for column in reads])
-        judged = Judged(self.project, inputs, live, errors=run.on_error == "null")
-        for name, judgment in self.project.judgments.items():
-            if only is not None and judgment not in only:
-                continue
-            step = self._merge if judgment.spec.union else self._ask
-            judged.outcomes[name] = step(judgment, judged, run, whole or name in self._distributions)
-        return judged
+        with between_forks:
+            reads = [inputs[name] for name in self.project.columns]
+            live = np.ones(len(reads[0]), np.bool_)
+            if all(column.null_count for column in reads):
+                live = np.logical_or.reduce([np.asarray(column.is_valid()) for column in reads])
+            judged = Judged(self.project, inputs, live, errors=run.on_error == "null")
+            for name, judgment in self.project.judgments.items():
+                if only is not None and judgment not in only:
+                    continue
+                step = self._merge if judgment.spec.union else self._ask
+                judged.outcomes[name] = step(judgment, judged, run, whole or name in self._distributions)
+            return judged
 
     def engine(self, judgment: Judgment, model: str | None = None) -> Engine:
         key = (model or judgment.spec.model, judgment.base)
         with self._lock:
             if key not in self._engines:
-                self._engines[key] = open_engine(*key)
+                self._engines[key] = _open(*key)
             return self._engines[key]
 
     def answerer(self, judgment: Judgment, *, escalation: str | None = None, whole: bool = False) -> Answerer:
@@ -235,6 +240,25 @@ class _Batch:
             )
             for name, second in self.decide(answerer, unsure).items()
         }
+
+
+def _open(model: str, base: Path) -> Engine:
+    """Pipelines share local engines, which are slow to load and have threads of their own."""
+    kind, _ = split_model(model)
+    if kind not in ("local", "distilled"):
+        return open_engine(model, base)
+    # Otherwise importing onnxruntime starts a thread that a forked child waits for, for ever, on exit.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    files = [folder_of(model, base) / each for each in (MANIFEST, ARRAYS)] if kind == "distilled" else []
+    version = tuple(file_stamp(file) for file in files)
+    with _OPENING:
+        return _local_engines.get()(model, base if files else Path(), version)
+
+
+_OPENING = ForkSafeLock()
+_local_engines = PerProcess(
+    lambda: lru_cache(maxsize=4)(lambda model, base, _version: open_engine(model, base))
+)
 
 
 def _same_state(one: Judgment, other: Judgment) -> bool:

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 
 from filelock import FileLock
 
+from hunch_duckdb.process import between_forks
 from hunch_duckdb.store.database import Database
 from hunch_duckdb.store.journal import Owned, StateKey, discard, is_abandoned
 from hunch_duckdb.store.location import make_ignored_folder
@@ -23,6 +24,8 @@ class Claim:
         self.names, self._file = names, file
 
     def keep_alive(self) -> None:
+        """Called again and again while requests are in flight, which is no reason to hold up a fork."""
+        between_forks.pause()
         if self._file:
             with suppress(OSError):
                 self._file.path.touch()
@@ -31,6 +34,7 @@ class Claim:
 @contextmanager
 def claim(database: Database, wanted: set[str]) -> Iterator[Claim]:
     """Hold whichever of the wanted names nobody else holds."""
+    between_forks.pause()  # A thread that waits for the answers of another comes here again and again.
     file = None
     try:
         with database.translating_errors():

@@ -8,6 +8,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from filelock import FileLock, Timeout
 from hunch_duckdb.errors import StoreError
 from hunch_duckdb.process import ForkSafeLock, PerProcess, private_duckdb
 from hunch_duckdb.spec.quoting import literal
-from hunch_duckdb.store.location import make_ignored_folder
+from hunch_duckdb.store.location import file_stamp, make_ignored_folder
 
 FORMAT_VERSION = 2
 ANSWER_COLUMNS = {
@@ -84,17 +85,10 @@ class Database:
         self.path = path
         self.folder = path.with_name(f"{path.name}.journal")
         """Journals, claims and locks."""
-        self._private = PerProcess(lambda: private_duckdb(temp_directory=str(self.folder / "spill")))
+        self._connect = partial(private_duckdb, temp_directory=str(self.folder / "spill"))
+        self._private = PerProcess(self._connect)
         self._lock = ForkSafeLock()
         self._settled = Version("", "", "")
-
-    def stamp(self) -> str:
-        """Changes when the file is written, replaced or deleted. It costs one `stat`."""
-        try:
-            stat = self.path.stat()
-        except OSError:
-            return ""
-        return f"{stat.st_ino}-{stat.st_size}-{stat.st_mtime_ns}-{stat.st_ctime_ns}"
 
     def version(self) -> Version:
         """Lets readers tell what has happened without opening the file."""
@@ -106,7 +100,7 @@ class Database:
         return version
 
     def _version_now(self) -> Version:
-        stamp = self.stamp()
+        stamp = file_stamp(self.path)
         with suppress(OSError, TypeError, ValueError):
             if (recorded := Version(*(self.folder / "generation").read_text().split())).stamp == stamp:
                 return recorded
@@ -128,7 +122,9 @@ class Database:
                 if write:
                     connection.commit()
             if write:
-                (self.folder / "generation").write_text(f"{history} {self.stamp()} {uuid.uuid4().hex}")
+                (self.folder / "generation").write_text(
+                    f"{history} {file_stamp(self.path)} {uuid.uuid4().hex}"
+                )
 
     def compact(self) -> None:
         """Rewrite the file, because DuckDB does not give back the space of deleted rows."""
@@ -144,6 +140,12 @@ class Database:
 
     @contextmanager
     def _locked(self, *, write: bool, wait: bool) -> Iterator[None]:
+        # DuckDB takes `?` for the start of a URL's query, even through a link, and `\` for a separator.
+        if odd := re.search(r"[?\\]", "/".join(self.path.parts[1:])):
+            raise StoreError(
+                f"DuckDB cannot keep a store at {self.path}, because the path has a `{odd[0]}` in it; "
+                "nothing asked. Rename that part, or point HUNCH_STORE at a path without one."
+            )
         with self._lock, self.translating_errors(), ExitStack() as held:
             timeout = _WAIT_FOR_HUNCH if wait else _WAIT_FOR_OTHERS
             try:
@@ -177,6 +179,9 @@ class Database:
                 "Nothing is lost. Let it finish, or stop it, and run again."
             ) from error
         except (OSError, duckdb.Error) as error:
+            if isinstance(error, duckdb.Error):
+                # After some errors, such as a full disk, a DuckDB instance refuses every later query.
+                self._private = PerProcess(self._connect)
             if is_read_only(error):
                 raise StoreError(
                     f"The store {self.path} cannot be written: {error}. What it held is kept. New answers "

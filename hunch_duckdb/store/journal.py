@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from filelock import FileLock, Timeout
 
+from hunch_duckdb.store.database import is_read_only
+
 StateKey = tuple[int, int]
 
 log = logging.getLogger("hunch")
@@ -83,6 +85,11 @@ def is_abandoned(path: Path) -> bool:
             return True
     except Timeout:
         return False
+    except OSError as error:
+        # The lock of a read-only store cannot be taken. Such a store is nearly always a finished copy.
+        if is_read_only(error):
+            return True
+        raise
 
 
 def discard(path: Path) -> None:

@@ -1,7 +1,10 @@
 """Where a spec's store is."""
 
 import os
+import re
 from pathlib import Path
+
+from hunch_duckdb.errors import ArgumentError
 
 FOLDER = ".hunch"
 _DEFAULT = Path(FOLDER, "store.duckdb")
@@ -10,11 +13,31 @@ _DEFAULT = Path(FOLDER, "store.duckdb")
 def find_store(base: Path, store: str | os.PathLike[str] | None = None) -> Path:
     """The given path, HUNCH_STORE, the nearest store at or above `base`, or one at the repository root."""
     if chosen := store or os.environ.get("HUNCH_STORE"):
-        return Path(chosen).expanduser().resolve()
+        return local_path(chosen)
     folders = [base, *base.parents]
-    existing = (folder for folder in folders if (folder / _DEFAULT).exists())
+    existing = (folder for folder in folders if os.path.lexists(folder / _DEFAULT))
     repository = (folder for folder in folders if (folder / ".git").exists())
     return (next(existing, None) or next(repository, base)) / _DEFAULT
+
+
+def local_path(given: str | os.PathLike[str]) -> Path:
+    """The real path of a store or an export. A URL would otherwise become a folder named `s3:`."""
+    # One slash is enough, because `Path` drops the second. One letter is a Windows drive.
+    if url := re.match(r"([a-z][a-z0-9+.-]+):[/\\]", os.fspath(given), re.IGNORECASE):
+        raise ArgumentError(
+            f"A store and its exports must be local, and {url[1]}:// begins a URL; nothing was done. "
+            "Give a local path, and copy it to or from there with that storage's own tool."
+        )
+    return Path(given).expanduser().resolve()
+
+
+def file_stamp(path: Path) -> str:
+    """Changes when the file is written, replaced or deleted. It costs one `stat`."""
+    try:
+        stat = path.stat()
+    except OSError:
+        return ""
+    return f"{stat.st_ino}-{stat.st_size}-{stat.st_mtime_ns}-{stat.st_ctime_ns}"
 
 
 def make_ignored_folder(folder: Path) -> None:

@@ -15,6 +15,7 @@ from hunch_duckdb.store.changes import Changes
 from hunch_duckdb.store.database import Database, Version
 from hunch_duckdb.store.index import Index, Keys, Values
 from hunch_duckdb.store.journal import Entries
+from hunch_duckdb.store.location import file_stamp
 
 _PROBE_ROWS = 256
 _PROBES = 8
@@ -48,7 +49,7 @@ class Reader:
 
     def known(self, keys: Keys) -> dict[str, Values]:
         """What is in memory already, unless the store has been pruned, replaced or deleted since."""
-        if self._database.stamp() != self._stamp:
+        if file_stamp(self._database.path) != self._stamp:
             with self._lock:
                 self._follows(self._database.version())
         return self._index.find(keys)

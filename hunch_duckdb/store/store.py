@@ -1,27 +1,56 @@
 """The store as the rest of the package sees it."""
 
+from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from hunch_duckdb.process import PerProcess
+from hunch_duckdb.process import ForkSafeLock, PerProcess
 from hunch_duckdb.store.database import Database
 from hunch_duckdb.store.journal import Entries, is_abandoned, journals_in, read_from
+from hunch_duckdb.store.reader import Reader, Wanted
 from hunch_duckdb.store.writer import Writer
+
+_READERS_KEPT = 16
+
+
+class _Shared:
+    """What every `Store` on one file shares, so that loading a spec for each web request stays cheap."""
+
+    def __init__(self, path: Path) -> None:
+        self.database = database = Database(path)
+        self.writer = PerProcess(lambda: Writer(database))
+        self.readers: dict[object, Reader] = {}
+
+
+_shared = lru_cache(maxsize=4)(_Shared)
+_SHARING = ForkSafeLock()
 
 
 class Store:
-    """Constructing one touches no file, and no file stays open between calls but this process's journal."""
+    """Constructing one opens no file, and no file stays open between calls but this process's journal."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.database = database = Database(path)
-        self._writer = PerProcess(lambda: Writer(database))
+        with _SHARING:
+            # Journals and locks lie beside the real file, so that every link to it leads to the same ones.
+            self._shared = _shared(path.resolve())
+        self.database = self._shared.database
 
     @property
     def writer(self) -> Writer:
-        return self._writer.get()
+        return self._shared.writer.get()
+
+    def reader(self, questions: Mapping[str, Wanted], *, whole: bool) -> Reader:
+        """`whole` tells readers that keep distributions from those that keep summaries."""
+        key, readers = (frozenset(questions), whole), self._shared.readers
+        with _SHARING:
+            reader = readers[key] = readers.pop(key) if key in readers else Reader(self.database, questions)
+            if len(readers) > _READERS_KEPT:
+                del readers[next(iter(readers))]
+        return reader
 
     @property
     def target(self) -> Path:

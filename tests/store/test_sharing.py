@@ -114,8 +114,7 @@ def test_a_full_disk_stops_the_asking_and_loses_nothing_saved(con, engine, pytho
 
 
 def test_another_holder_is_waited_for_and_then_named(engine, python, store_path, monkeypatch):
-    judge(first := load(spec()), body="x")
-    first.store.writer.fold()
+    python(PRELUDE + 'hunch_duckdb.judge(pipeline, body="x")').communicate()
     holder = python(
         f"import duckdb, time; c = duckdb.connect({str(store_path)!r}); "
         "print(flush=True); input(); time.sleep(0.2)"
