@@ -24,11 +24,10 @@ from hunch_duckdb.sources.otel import DecideSpan, decide_spans
 from hunch_duckdb.sources.part import BATCH_ROWS
 from hunch_duckdb.spec.model_names import model_problem
 from hunch_duckdb.spec.prompt import Prompt
-from hunch_duckdb.store.journal import Entries
+from hunch_duckdb.store.journal import Answer, Entries
 from hunch_duckdb.store.store import Store
 from hunch_duckdb.store.transfer import import_answers
 
-_Row = tuple[str, int, int, list[float], str, float]
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
@@ -47,7 +46,7 @@ class _UnusableError(Exception):
 
 def import_spans(store: Store, files: Sequence[Path]) -> Imported:
     """Every file is read before anything is stored. No spend is recorded: that was production's."""
-    reader = _AnswerReader()
+    reader = _AnswerReader(store)
     rows, tables = reader.rows(files), []
     while batch := list(islice(rows, BATCH_ROWS)):
         tables.append(Entries(answers=batch).answer_table())
@@ -57,12 +56,13 @@ def import_spans(store: Store, files: Sequence[Path]) -> Imported:
 
 
 class _AnswerReader:
-    def __init__(self) -> None:
+    def __init__(self, store: Store) -> None:
         self.skipped = Counter[str]()
         self.spans = self.usable = 0
         self._engines = cache(_engines)
+        self._served = cache(lambda question: store.writer.served_versions([question]))
 
-    def rows(self, files: Sequence[Path]) -> Iterator[_Row]:
+    def rows(self, files: Sequence[Path]) -> Iterator[Answer]:
         for span in decide_spans(files, self.skipped):
             self.spans += 1
             try:
@@ -70,7 +70,7 @@ class _AnswerReader:
             except _UnusableError as reason:
                 self.skipped[f"decide span{{s}} skipped: {reason}"] += 1
 
-    def _rows_of(self, span: DecideSpan) -> Iterator[_Row]:
+    def _rows_of(self, span: DecideSpan) -> Iterator[Answer]:
         if not span.answers or not span.response_model:
             raise _UnusableError("the request failed")
         engines = self._engines(
@@ -78,6 +78,7 @@ class _AnswerReader:
         )
         shape, texts = _state(span)
         keys = state_keys([pa.array([text], pa.string()) for text in texts])
+        high, low, served = int(keys.high[0]), int(keys.low[0]), span.response_model
         at = datetime.fromisoformat(span.time).timestamp() if span.time else time.time()
         for name, question in span.questions.items():
             try:
@@ -89,7 +90,13 @@ class _AnswerReader:
             self.usable += 1
             for engine in engines:
                 question_hash = question_key(engine.identity, shape, prompt)
-                yield question_hash, int(keys.high[0]), int(keys.low[0]), probabilities, engine.model, at
+                if engine.other_version(served, self._served(question_hash)):
+                    self.skipped[
+                        f"answer{{s}} stored only for {served}: {engine.model} has another version's"
+                    ] += 1
+                    continue
+                self._served(question_hash).add(served)
+                yield Answer(question_hash, high, low, probabilities, engine.model, at, served)
 
 
 def _engines(provider: str, asked: str, served: str, host: str | None, port: int | None) -> list[SystemOne]:

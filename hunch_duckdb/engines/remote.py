@@ -2,10 +2,10 @@
 
 import json
 import re
+import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeGuard
 
 from hunch_duckdb.engines.protocol import State
@@ -20,7 +20,8 @@ CLIP_ADVICE = "Shorten it with `clip` in the spec"
 @dataclass(frozen=True)
 class Usage:
     input_tokens: int
-    output_tokens: int
+    output_tokens: int | None
+    cache_writes: int = 0
     dollars: float | None = None
     """Set when the service itself says what it charged."""
 
@@ -35,6 +36,11 @@ def encode(value: object) -> bytes:
 
 def is_number(value: object, most: float) -> TypeGuard[float]:
     return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= most
+
+
+def shown(value: object) -> str:
+    """A reply's value, for a message. Text is not shown, because it may quote the row."""
+    return f"{value!r:.40}" if value is None or isinstance(value, int | float) else "text"
 
 
 def dig(value: Any, *path: str | int) -> Any:
@@ -59,12 +65,12 @@ class RemoteEngine(ABC):
     reply_key: str
     """A reply without this key is not an answer at all, and is tried again."""
     usage_keys: tuple[str, str]
-    max_output_tokens = 0
     max_questions: int | None = None
     stored = True
 
-    @cached_property
+    @property
     def price(self) -> Price | None:
+        """Read afresh each time, so that a price which is set or changed later holds."""
         return find_price(self.provider, self.name)
 
     @abstractmethod
@@ -77,6 +83,10 @@ class RemoteEngine(ABC):
     @abstractmethod
     def likely_tokens(self, state: State, prompts: Mapping[str, Prompt]) -> float:
         """Input tokens, for previews. The cap uses a worst case instead."""
+
+    @abstractmethod
+    def most_output_tokens(self, prompts: Mapping[str, Prompt]) -> int:
+        """For the cap's worst case."""
 
     def too_long(self, state: State, prompts: Mapping[str, Prompt]) -> str | None:
         """Why this request is over the engine's limit, where that is known without sending it."""
@@ -94,16 +104,41 @@ class RemoteEngine(ABC):
         upstream = dig(reply, "usage", "cost_details", "upstream_inference_cost")
         if is_number(cost, 1e6) and dig(reply, "usage", "is_byok"):
             cost = cost + upstream if is_number(upstream, 1e6) else None
-        output = int(written) if is_number(written, 1e9) else self.max_output_tokens
-        return Usage(int(read), output, cost if is_number(cost, 1e6) else None)
+        cached = dig(reply, "usage", "prompt_tokens_details", "cache_write_tokens")
+        return Usage(
+            int(read),
+            int(written) if is_number(written, 1e9) else None,
+            int(cached) if is_number(cached, 1e9) else 0,
+            cost if is_number(cost, 1e6) else None,
+        )
 
-    def check_model(self, reply: Json) -> None:
-        served = reply.get("model")
-        if served and not same_model(self.name, str(served)):
+    def served_version(self, reply: Json, earlier: Iterable[str]) -> str | None:
+        """The version that answered, once it is known to be this model and to match the `earlier` ones."""
+        if not (served := str(reply.get("model") or "")):
+            return None
+        if not same_model(self.name, served):
             raise EngineError(
                 f"{self.model} was asked, but {served!r:.100} answered, so its reply was not stored. "
                 "Set `model` to the version that the server runs."
             )
+        if other := self.other_version(served, earlier):
+            raise EngineError(
+                f"{self.model} is now answered by {served!r:.100}, but its stored answers came from "
+                f"{other!r:.100}. They are kept, and the new reply was not stored. Either pin one version in "
+                "`model`, or remove the stored answers with "
+                f"`hunch store prune --model {shlex.quote(self.model)}`. Both mean asking every row again."
+            )
+        return served
+
+    def other_version(self, served: str, earlier: Iterable[str]) -> str | None:
+        """An earlier version that is not `served`. A name that only repeats the one asked tells nothing."""
+        asked, now = _version(self.name), _version(served)
+        others = (each for each in earlier if _version(each) not in (asked, now))
+        return None if now == asked else min(others, default=None)
+
+
+def _version(name: str) -> str:
+    return re.sub(r"(:.*|\.gguf)$", "", name.rpartition("/")[2].casefold())
 
 
 def same_model(asked: str, served: str) -> bool:

@@ -5,9 +5,12 @@ import os
 from base64 import b64encode
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from urllib.parse import unquote, urlsplit
 
 from hunch_duckdb.errors import ArgumentError, EngineError
+
+_CACHE_WRITE_SURCHARGE = 0.25
 
 
 @dataclass(frozen=True)
@@ -16,12 +19,14 @@ class Price:
 
     input: float
     output: float = 0.0
+    cache_write: float = 0.0
+    """What an input token costs on top of `input` when the provider writes it to its cache."""
     long: "Price | None" = None
     """Some providers charge more for a very long request. No such tier starts below 100,000 tokens."""
 
-    def of(self, input_tokens: float, output_tokens: float) -> float:
+    def of(self, input_tokens: float, output_tokens: float, cache_writes: float = 0) -> float:
         rate = self.long if self.long and input_tokens > 100_000 else self
-        return input_tokens * rate.input + output_tokens * rate.output
+        return input_tokens * rate.input + output_tokens * rate.output + cache_writes * rate.cache_write
 
 
 @dataclass(frozen=True)
@@ -91,18 +96,29 @@ def find_price(provider: str, model: str) -> Price | None:
     variable = price_variable(provider)
     if written := os.environ.get(variable, "").strip():
         read, _, output = written.partition(",")
-        return Price(_number(variable, read, 0) / 1e6, _number(variable, output or "0", 0) / 1e6)
+        rate = _number(variable, read, 0) / 1e6
+        surcharge = 0 if provider in ("systemone", "typesafe") else rate * _CACHE_WRITE_SURCHARGE
+        return Price(rate, _number(variable, output or "0", 0) / 1e6, surcharge)
     if provider == "systemone":
         return None
+    return _list_price(provider, model, datetime.now(UTC).replace(minute=0, second=0, microsecond=0))
+
+
+@lru_cache(maxsize=64)
+def _list_price(provider: str, model: str, hour: datetime) -> Price | None:
     from genai_prices import Usage, calc_price
 
-    def highest(tokens: int) -> tuple[float, float]:
-        usage, now = Usage(input_tokens=tokens, output_tokens=1), datetime.now(UTC)
-        times = (now + timedelta(hours=hour) for hour in range(24))
+    def highest(usage: Usage) -> tuple[float, float]:
+        times = (hour + timedelta(hours=later) for later in range(25))
         quotes = [calc_price(usage, model, provider_id=provider, genai_request_timestamp=at) for at in times]
-        return float(max(q.input_price for q in quotes) / tokens), float(max(q.output_price for q in quotes))
+        return float(max(q.input_price for q in quotes)), float(max(q.output_price for q in quotes))
+
+    def rates(tokens: int) -> tuple[float, float, float]:
+        read, output = highest(Usage(input_tokens=tokens, output_tokens=1))
+        cached, _ = highest(Usage(input_tokens=tokens, cache_write_tokens=tokens))
+        return read / tokens, output, max(0, cached - read) / tokens
 
     try:
-        return Price(*highest(1_000), long=Price(*highest(1_000_000)))
+        return Price(*rates(1_000), long=Price(*rates(1_000_000)))
     except LookupError:
         return None

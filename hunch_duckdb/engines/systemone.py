@@ -1,17 +1,19 @@
 """TypeSafe's Jev, and any server with its System One wire format."""
 
+import math
 import re
 from collections.abc import Mapping
 from typing import Any
 
 from hunch_duckdb.engines.protocol import State
-from hunch_duckdb.engines.remote import CLIP_ADVICE, BadAnswerError, Json, RemoteEngine, dig, is_number
+from hunch_duckdb.engines.remote import CLIP_ADVICE, BadAnswerError, Json, RemoteEngine, dig, is_number, shown
 from hunch_duckdb.engines.settings import Endpoint
 from hunch_duckdb.errors import EngineError
 from hunch_duckdb.spec.prompt import Prompt, as_text
 
 _TOKENS_WITH_ONE_QUESTION = 32_000
 _TOKENS_IN_A_REQUEST = 64_000
+_OUTPUT_TOKENS_FOR_A_QUESTION = 128
 _DENSE_SCRIPTS = re.compile("[\u3040-\u9fff\uac00-\ud7af]")
 """Chinese, Japanese and Korean are counted at two characters a token, not six."""
 
@@ -43,6 +45,10 @@ class SystemOne(RemoteEngine):
         text = as_text(state)
         dense = 0 if text.isascii() else len(_DENSE_SCRIPTS.findall(text))
         return 260 + len(text) / 6 + dense / 3 + sum(prompt.size for prompt in prompts.values()) / 4
+
+    def most_output_tokens(self, prompts: Mapping[str, Prompt]) -> int:
+        # The format has no limit on output, and an answer may repeat its question's criteria.
+        return sum(_OUTPUT_TOKENS_FOR_A_QUESTION + prompt.size for prompt in prompts.values())
 
     def read(self, reply: Json, name: str, prompt: Prompt) -> list[float]:
         if dig(reply, "usage", "truncated"):
@@ -77,7 +83,9 @@ def read_answer(answer: object, prompt: Prompt) -> list[float]:
     if not isinstance(answer, dict):
         raise BadAnswerError("the reply has no answer to this question")
     if answer.get("type", prompt.type) != prompt.type:
-        raise BadAnswerError(f"the reply is of type {answer['type']!r:.40}, not {prompt.type}")
+        known = answer["type"] in ("noul", "choice", "score", "refusal")
+        kind = f"type {answer['type']!r}" if known else "an unknown type"
+        raise BadAnswerError(f"the reply is of {kind}, not {prompt.type}")
     if prompt.type == "noul":
         return [_probability(answer.get("noul"))]
     options = prompt.labels if prompt.type == "choice" else tuple(map(str, range(prompt.width)))
@@ -91,10 +99,14 @@ def read_answer(answer: object, prompt: Prompt) -> list[float]:
     total, above_zero = sum(probabilities), sum(map(bool, probabilities))
     if not total or not -0.005 * len(options) - 1e-6 <= total - 1 <= 0.005 * above_zero + 1e-6:
         raise BadAnswerError(f"the reply's probabilities add up to {total:.3g}")
+    best = max(probabilities)
+    if prompt.type == "choice" and probabilities.count(best) > 1 and given.get(answer.get("choice")) == best:
+        # The server picked before it rounded. The smallest step up keeps its pick, and `p` rounds it away.
+        probabilities[options.index(answer["choice"])] = math.nextafter(best, 1)
     return probabilities
 
 
 def _probability(value: object) -> float:
     if not is_number(value, 1):
-        raise BadAnswerError(f"the reply gives {value!r:.40} as a probability")
+        raise BadAnswerError(f"the reply gives {shown(value)} as a probability")
     return float(value)

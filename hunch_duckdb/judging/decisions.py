@@ -93,7 +93,7 @@ def decide(
         route = np.full(len(p), ROUTES.index(""), np.int32)
     distribution = None
     if whole:
-        distribution = np.column_stack([value, (1 - value).round(DECIMALS)]) if ask.type == "noul" else found
+        distribution = (np.column_stack([value, 1 - value]) if ask.type == "noul" else found).round(DECIMALS)
     return Decisions(
         ask, label, p, value, route, np.zeros(len(p), np.int32), (model,), distribution, dict(errors)
     )

@@ -3,10 +3,15 @@
 import asyncio
 import math
 import time
+from bisect import bisect_right
 from collections import deque
 from contextlib import suppress
 
 _FIRST_CONCURRENCY = 4
+_SLOW = 0.5
+"""Replies that take this share of the timeout, on average, make the concurrency shrink."""
+_SLOWEST = 0.65
+"""The concurrency grows only as far as a queue would stay within this share of the timeout."""
 _LOWEST_RATE = 10.0
 _SAMPLE = 10
 """Requests accepted between two refusals that make their rate worth believing."""
@@ -23,6 +28,8 @@ class Pacer:
         self._ceiling, self._timeout = ceiling, timeout
         self._concurrency = float(min(_FIRST_CONCURRENCY, ceiling))
         self._active = 0
+        self._latency: float | None = None
+        self._replies: deque[float] = deque(maxlen=ceiling)
         self._entering, self._starting, self._freed = asyncio.Lock(), asyncio.Lock(), asyncio.Event()
         self._reduced_at = self._refused_at = self._resume_at = self._next_start = self.succeeded_at = -1e9
         self._rate: float | None = None
@@ -67,12 +74,21 @@ class Pacer:
         self.succeeded_at = time.monotonic()
         self._refusals_in_a_row = 0
         latency = self.succeeded_at - started
-        # A server that queues must not be driven into timeouts, which are paid for twice.
-        if latency > self._timeout / 4:
+        self._replies.append(self.succeeded_at)
+        # A server that queues must not be driven into timeouts, which are paid for twice. At worst it takes
+        # one request at a time, and this one waited for each reply that came since it was sent.
+        queued = min(len(self._replies) - bisect_right(self._replies, started), int(self._concurrency)) or 1
+        fits = queued * self._timeout / max(latency, self._latency or 1e-6)
+        if self._latency is None:
+            self._latency = latency
+            self._concurrency = min(self._concurrency, max(1.0, _SLOWEST * fits))
+        self._latency += (latency - self._latency) / 4
+        if self._latency > _SLOW * self._timeout or latency > _SLOWEST * self._timeout:
             self.strained(started)
-        elif latency < self._timeout / 8 and self._active * 2 >= self._concurrency:
+        elif max(self._active, queued) * 2 >= self._concurrency:
             step = 1 if self.succeeded_at - self._reduced_at > 30 else 1 / self._concurrency
-            self._concurrency = min(self._concurrency + step, self._ceiling)
+            most = max(_SLOWEST * fits, math.ceil(_SLOW * fits), self._concurrency)
+            self._concurrency = min(self._concurrency + step, most, self._ceiling)
 
     def strained(self, started: float) -> None:
         if started > self._reduced_at:

@@ -7,11 +7,13 @@ import math
 import os
 import threading
 import time
-from collections.abc import Coroutine, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
+from datetime import MAXYEAR
+from email.utils import mktime_tz, parsedate_tz
 from enum import Enum, auto
 from typing import Any
 
@@ -19,8 +21,9 @@ import httpx
 from aiohttp import ClientConnectorError, ClientError
 from httpx_aiohttp import HttpxAiohttpClient
 
-from hunch_duckdb.engines.remote import CLIP_ADVICE, dig
+from hunch_duckdb.engines.remote import CLIP_ADVICE, RemoteEngine, dig
 from hunch_duckdb.engines.settings import number_setting
+from hunch_duckdb.judging.billing import Billing
 from hunch_duckdb.judging.pacing import Pacer
 
 MAX_REPLY_BYTES = 8_000_000
@@ -49,6 +52,14 @@ class Reply:
     retry_after: float | None = None
 
 
+@dataclass
+class Meter:
+    """How one server bills one model, shared by everyone who asks it."""
+
+    billing: Billing = Billing()  # noqa: RUF009 (it is immutable)
+    in_flight: int = 0
+
+
 class Lane:
     """The connections to one server, and the pace that everyone who asks it shares."""
 
@@ -60,7 +71,15 @@ class Lane:
             headers={"content-type": "application/json", "accept-encoding": "identity"},
         )
 
-    async def post(self, url: str, headers: Mapping[str, str], content: bytes, reply_key: str) -> Reply:
+    async def post(
+        self,
+        url: str,
+        headers: Mapping[str, str],
+        content: bytes,
+        reply_key: str,
+        scrub: Callable[[str], str],
+    ) -> Reply:
+        """Whatever the server says goes through `scrub` before it becomes a reason."""
         received = bytearray()
         try:
             async with (
@@ -76,20 +95,25 @@ class Lane:
         except (httpx.HTTPError, ClientError) as error:
             if isinstance(error.__cause__, ClientConnectorError) or isinstance(error, httpx.ProxyError):
                 return Reply(Verdict.UNREACHABLE, False, f"no connection ({error})")
-            return Reply(Verdict.STRAINED, True, f"the connection broke ({error})")
+            return Reply(Verdict.STRAINED, True, f"the connection broke ({scrub(str(error))})")
         try:
             body = json.loads(received)
         except (ValueError, RecursionError):
             body = None
-        return _classify(response.status_code, body, _retry_after(response.headers), reply_key)
+        return _classify(response.status_code, body, _retry_after(response.headers), reply_key, scrub)
 
 
-def _classify(status: int, body: Any, retry_after: float | None, reply_key: str) -> Reply:
+def _classify(
+    status: int, body: Any, retry_after: float | None, reply_key: str, scrub: Callable[[str], str]
+) -> Reply:
     if status == 200 and dig(body, reply_key) is not None:
         return Reply(Verdict.OK, True, body=body)
     kind = dig(body, "detail", "error_type") or dig(body, "error", "code")
-    reason = f"HTTP {status}: {_message(body) or kind or 'no answer and no explanation'}"
-    if status in (429, 529) and kind != "insufficient_quota":
+    said = _message(body) or kind
+    reason = f"HTTP {status}: {scrub(str(said)) if said else 'no answer and no explanation'}"
+    out_of_credit = "insufficient_quota" in (kind, dig(body, "error", "type"))
+    # OpenRouter answers 402 with a Retry-After when too many requests are in flight.
+    if (status in (429, 529) and not out_of_credit) or (status == 402 and retry_after is not None):
         return Reply(Verdict.SLOW_DOWN, False, reason, retry_after=retry_after)
     if status in (200, 408) or (status >= 500 and status != 501):
         verdict = Verdict.STRAINED if status in (408, 503, 504) else Verdict.FLAKY
@@ -118,12 +142,14 @@ def _message(body: Any) -> str | None:
 
 
 def _retry_after(headers: httpx.Headers) -> float | None:
+    """Seconds to wait, which may be infinite. A value that makes no sense counts as none."""
     for name, unit in (("retry-after-ms", 1e-3), ("retry-after", 1.0)):
         with suppress(KeyError, ValueError):
-            if 0 <= (seconds := float(headers[name]) * unit) < math.inf:
+            if (seconds := float(headers[name]) * unit) >= 0:
                 return seconds
-    with suppress(KeyError, ValueError):
-        return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    with suppress(ValueError, OverflowError):
+        if date := parsedate_tz(headers.get("retry-after", "")):
+            return math.inf if date[0] >= MAXYEAR else max(0.0, mktime_tz(date) - time.time())
     return None
 
 
@@ -135,6 +161,7 @@ class Transport:
     def __init__(self) -> None:
         self.loop = asyncio.new_event_loop()
         self._lanes: dict[tuple[str, int, float], Lane] = {}
+        self._meters: defaultdict[tuple[str, str], Meter] = defaultdict(Meter)
         self._pid = os.getpid()
         threading.Thread(target=self.loop.run_forever, name="hunch-http", daemon=True).start()
         atexit.register(self._close)
@@ -149,6 +176,9 @@ class Transport:
         if (url, ceiling, timeout) not in self._lanes:
             self._lanes[url, ceiling, timeout] = Lane(ceiling, timeout)
         return self._lanes[url, ceiling, timeout]
+
+    def meter(self, engine: RemoteEngine) -> Meter:
+        return self._meters[engine.endpoint.url, engine.model]
 
     def _close(self) -> None:
         async def close_clients() -> None:

@@ -1,8 +1,9 @@
 """On the executors: getting missing answers, through a scratch store that lasts for one task."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -11,18 +12,24 @@ import numpy as np
 import pyarrow as pa
 from pyspark import TaskContext
 
+from hunch_duckdb.engines.remote import RemoteEngine
 from hunch_duckdb.errors import BudgetError, HunchError
-from hunch_duckdb.judging.budget import Budget
-from hunch_duckdb.judging.limits import CAP_VARIABLE, environment_budget
+from hunch_duckdb.judging import limits
+from hunch_duckdb.judging.billing import Billing
+from hunch_duckdb.judging.budget import CAP_VARIABLE, Budget
 from hunch_duckdb.judging.needs import Need
 from hunch_duckdb.judging.pipeline import Pipeline
 from hunch_duckdb.judging.run import OnError, Run
 from hunch_duckdb.judging.state import States
 from hunch_duckdb.spark.deciding import Step, need_from
 from hunch_duckdb.spark.parcel import Parcel
-from hunch_duckdb.store.database import ANSWER_COLUMNS
+from hunch_duckdb.store.database import ANSWER_COLUMNS, Database
 from hunch_duckdb.store.journal import Charge, StateKey
 from hunch_duckdb.store.store import Store
+from hunch_duckdb.store.writer import Writer
+
+Served = Mapping[str, set[str]]
+"""By question, the model versions behind the answers in the job's store."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,8 @@ class Share:
     concurrency: int
     on_error: OnError
     job_cap: float | None
+    billing: Billing
+    served: Served
 
 
 class Bought(NamedTuple):
@@ -42,12 +51,41 @@ class Bought(NamedTuple):
     charge: Charge
     failed: dict[tuple[str, StateKey], str]
     error: BaseException | None
+    billing: Billing
+
+
+class _Allowance(Budget):
+    @property
+    def needs_price(self) -> bool:
+        """The driver has refused an unknown price already, if the job's cap needs one."""
+        return False
+
+
+class _ScratchWriter(Writer):
+    def __init__(self, database: Database, served: Served) -> None:
+        super().__init__(database)
+        self._elsewhere = served
+
+    def served_versions(self, questions: Collection[str]) -> set[str]:
+        return super().served_versions(questions).union(*(self._elsewhere.get(q, ()) for q in questions))
+
+
+class _ScratchStore(Store):
+    """It starts empty, but its answers must come from the same model versions as the job's store's."""
+
+    def __init__(self, path: Path, served: Served) -> None:
+        super().__init__(path)
+        self._served = served
+
+    @cached_property
+    def writer(self) -> Writer:
+        return _ScratchWriter(self.database, self._served)
 
 
 def compute(parcel: Parcel, step: Step, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """A local engine's answers. They are free, so Spark may repeat this task as it likes."""
     for batch in batches:
-        with _scratch(parcel) as pipeline:
+        with _scratch(parcel, {}) as pipeline:
             asks = step.answerer(pipeline).asks
             _ask(pipeline, step, [need_from(row, asks) for row in batch.to_pylist()], Run(()))
             yield from _answers_in(pipeline.store).to_batches()
@@ -58,10 +96,12 @@ def buy(parcel: Parcel, step: Step, share: Share) -> Bought | None:
     task = TaskContext.get()
     if task is None or task.attemptNumber() > 0:
         return None
-    with _scratch(parcel) as pipeline:
-        # Without a price there is nothing to count, and the driver has refused any cap.
-        limited = share.allowance.dollars or share.job_cap is not None
-        budgets = (Budget(share.allowance.dollars),) if limited else ()
+    with _scratch(parcel, share.served) as pipeline:
+        engine = step.answerer(pipeline).engine
+        assert isinstance(engine, RemoteEngine)
+        # The allowance was worked out from what the driver knows, so the task starts from the same.
+        meter = limits.transport.get().meter(engine)
+        meter.billing, budgets = share.billing, (_Allowance(share.allowance.dollars),)
         run = Run(budgets, share.on_error, concurrency=share.concurrency, stops_on_interrupt=False)
         error = None
         try:
@@ -72,11 +112,11 @@ def buy(parcel: Parcel, step: Step, share: Share) -> Bought | None:
         except HunchError as stopped:
             # Without this task's own tally, which the driver replaces with the job's.
             error = stopped.__cause__ if isinstance(stopped.__cause__, HunchError) else stopped
-        return Bought(_answers_in(pipeline.store), run.tally.charges, run.failed, error)
+        return Bought(_answers_in(pipeline.store), run.tally.charges, run.failed, error, meter.billing)
 
 
 def _refuse_a_lower_cap_here(job_cap: float | None) -> None:
-    if (here := environment_budget().cap) is not None and (job_cap is None or here < job_cap):
+    if (here := limits.environment_budget().cap) is not None and (job_cap is None or here < job_cap):
         raise BudgetError(
             f"{CAP_VARIABLE} is set on an executor, where it cannot be the job's total. "
             "Set it on the driver, or pass max_cost."
@@ -84,9 +124,9 @@ def _refuse_a_lower_cap_here(job_cap: float | None) -> None:
 
 
 @contextmanager
-def _scratch(parcel: Parcel) -> Iterator[Pipeline]:
+def _scratch(parcel: Parcel, served: Served) -> Iterator[Pipeline]:
     with TemporaryDirectory() as folder:
-        yield parcel.open().pipeline_on(Store(Path(folder, "store.duckdb")))
+        yield parcel.open().pipeline_on(_ScratchStore(Path(folder, "store.duckdb"), served))
 
 
 def _ask(pipeline: Pipeline, step: Step, needs: Sequence[Need], run: Run) -> None:

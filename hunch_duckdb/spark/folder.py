@@ -51,6 +51,13 @@ class Folder:
             .agg(functions.sort_array(functions.collect_list(answer)).alias("answers"))
         )
 
+    def served_versions(self, questions: Collection[str]) -> dict[str, set[str]]:
+        """By question, the model versions behind its answers."""
+        rows = self._read(f"{self._path}/{ANSWERS_FOLDER}", ANSWER_SCHEMA)
+        ours = rows.where(functions.col("question").isin(*questions))
+        found = ours.groupBy("question").agg(functions.collect_set("served")).collect()
+        return {question: set(versions) for question, versions in found}
+
     def add_answers(self, answers: DataFrame | pa.Table) -> None:
         self._add(ANSWERS_FOLDER, ANSWER_SCHEMA, answers)
 

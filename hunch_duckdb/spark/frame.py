@@ -143,7 +143,7 @@ class _Plan:
             # By key, so that a part which Spark has to compute again holds the same rows.
             rows = needs.repartition(math.ceil(size / _BYTES_TO_DRIVER), "state_high").toLocalIterator()
             waves = Waves(self._spark, self._parcel, self._folder, step, answerer.engine, self._run)
-            waves.buy_all(need_from(row.asDict(), answerer.asks) for row in rows)
+            waves.buy_all((need_from(row.asDict(), answerer.asks) for row in rows), answerer.asks)
             return
         cores = self._spark.sparkContext.defaultParallelism
         parts = math.ceil(count / (cores * _LOCAL_ROWS_PER_CORE))

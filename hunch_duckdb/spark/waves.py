@@ -12,7 +12,7 @@ import math
 import time
 import uuid
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial, reduce
 from pathlib import Path
@@ -21,14 +21,15 @@ import pyarrow as pa
 from pyspark import inheritable_thread_target
 from pyspark.sql import SparkSession
 
-from hunch_duckdb.engines.remote import RemoteEngine, encode
+from hunch_duckdb.engines.remote import RemoteEngine
 from hunch_duckdb.errors import EngineError, HunchError
 from hunch_duckdb.judging.asking import with_tally
+from hunch_duckdb.judging.billing import Billing, Request, enforceable_price, reserve_in_all
 from hunch_duckdb.judging.budget import format_dollars
 from hunch_duckdb.judging.needs import Need
 from hunch_duckdb.judging.pipeline import name_state, unanswered
 from hunch_duckdb.judging.run import Run
-from hunch_duckdb.judging.sending import ATTEMPTS, require_price, worst_case
+from hunch_duckdb.judging.sending import ATTEMPTS
 from hunch_duckdb.judging.transport import DEFAULT_CEILING, total_concurrency
 from hunch_duckdb.spark.asking import Bought, Share, buy
 from hunch_duckdb.spark.deciding import Step
@@ -43,6 +44,7 @@ _MOST_BYTES = 32 << 20
 _RETRIED_ROWS = 8
 """An allowance covers one attempt at every request, and every retry of this many."""
 _FRUITLESS_WAVES = 3
+_POLL_SECONDS = 0.1
 
 log = logging.getLogger("hunch")
 
@@ -56,14 +58,16 @@ class Waves:
         # One process keeps up with any hosted rate limit, and alone it paces the whole job.
         self._tasks = math.ceil(total_concurrency() / DEFAULT_CEILING)
         self._again: deque[Need] = deque()
+        self._billing = Billing()
+        self._served: dict[str, set[str]] = {}
 
-    def buy_all(self, needs: Iterable[Need]) -> None:
+    def buy_all(self, needs: Iterable[Need], questions: Collection[str]) -> None:
         """Afterwards each need is in the folder or in `run.failed`."""
+        self._served = self._folder.served_versions(questions)
         fresh, rows, fruitless = iter(needs), FIRST_ROWS, 0
         while True:
             began, done = time.monotonic(), self._done()
             try:
-                require_price(self._engine, self._run.budgets)
                 if not (asked := self._wave(fresh, rows)):
                     return
                 fruitless = 0 if self._done() > done else fruitless + 1
@@ -86,11 +90,10 @@ class Waves:
     def _wave(self, fresh: Iterator[Need], rows: int) -> list[Need]:
         if not (shares := self._shares(fresh, rows)):
             return []
-        set_aside = charged = _total(share.allowance for share in shares)
-        self._record(set_aside)
-        for budget in self._run.budgets:
-            budget.reserve(set_aside.dollars)
+        set_aside, charged = _total(share.allowance for share in shares), Charge()
         try:
+            self._record(set_aside)
+            charged = set_aside
             results = self._send(shares)
             charged = _total(
                 result.charge if isinstance(result, Bought) else share.allowance
@@ -110,36 +113,49 @@ class Waves:
         return [need for share in shares for need in share.needs]
 
     def _shares(self, fresh: Iterator[Need], rows: int) -> list[Share]:
+        """The next wave's tasks, with their allowances reserved."""
+        budgets = self._run.budgets
+        cap = min((budget.cap for budget in budgets if budget.cap is not None), default=None)
+        # One task goes alone until a reply has shown how the server bills.
+        taken = [self._take(fresh, rows) for _ in range(self._tasks if self._billing.known else 1)]
         shares: list[Share] = []
-        cap = min((budget.cap for budget in self._run.budgets if budget.cap is not None), default=None)
-        room = min(budget.unreserved for budget in self._run.budgets)
-        while len(shares) < self._tasks and (room > 0 or not shares):
-            needs, attempts = self._take(fresh, rows)
-            if not needs:
-                break
-            for budget in self._run.budgets if attempts and not shares else ():
-                budget.require(attempts[0].dollars)
-            retries = sum(sorted(each.dollars for each in attempts)[-_RETRIED_ROWS:]) * (ATTEMPTS - 1)
-            worst = _total(attempts)
-            allowance = worst._replace(dollars=min(worst.dollars + retries, room))
-            room -= allowance.dollars
+        for needs, attempts in taken:
+            if not needs or (allowance := self._reserve(attempts, wait=not shares)) is None:
+                self._again.extend(needs)
+                continue
+            concurrency = total_concurrency() // self._tasks
             shares.append(
-                Share(needs, allowance, total_concurrency() // self._tasks, self._run.on_error, cap)
+                Share(needs, allowance, concurrency, self._run.on_error, cap, self._billing, self._served)
             )
         return shares
+
+    def _reserve(self, attempts: Sequence[Charge], *, wait: bool) -> Charge | None:
+        """An allowance for at least the first request. Another job may hold the rest of a shared budget."""
+        budgets, worst = self._run.budgets, _total(attempts)
+        least = attempts[0].dollars if attempts else 0
+        retries = sum(sorted(each.dollars for each in attempts)[-_RETRIED_ROWS:]) * (ATTEMPTS - 1)
+        while True:
+            dollars = max(least, min(worst.dollars + retries, *(budget.unreserved for budget in budgets)))
+            if reserve_in_all(budgets, dollars):
+                return worst._replace(dollars=dollars)
+            if not wait:
+                return None
+            for budget in budgets:
+                budget.require(least)
+            time.sleep(_POLL_SECONDS)
 
     def _take(self, fresh: Iterator[Need], rows: int) -> tuple[list[Need], list[Charge]]:
         """The next rows, and the worst case of each request that they make."""
         needs: list[Need] = []
-        attempts, size = [], 0
+        attempts, size, price = [], 0, enforceable_price(self._engine, self._run.budgets)
         while len(needs) < rows and size < _MOST_BYTES:
             if (need := self._again.popleft() if self._again else next(fresh, None)) is None:
                 break
             needs.append(need)
-            for request in need.split(self._engine.max_questions):
-                size += len(content := encode(self._engine.body(request.state, request.prompts)))
-                if not self._engine.too_long(request.state, request.prompts):
-                    attempts.append(worst_case(self._engine, content))
+            for part in need.split(self._engine.max_questions):
+                size += len((request := Request.of(self._engine, part)).content)
+                if not self._engine.too_long(part.state, part.prompts):
+                    attempts.append(self._billing.worst_case(request, price))
         return needs, attempts
 
     def _send(self, shares: Sequence[Share]) -> list[Bought | BaseException | None]:
@@ -163,6 +179,9 @@ class Waves:
             )
             self._again.extend(share.needs)
             return
+        self._billing = self._billing.merged(result.billing)
+        for row in result.answers.select(["question", "served"]).drop_null().to_pylist():
+            self._served.setdefault(row["question"], set()).add(row["served"])
         for (question, state), reason in result.failed.items():
             self._run.fail(question, state, reason)
         keys = (result.answers[name].to_pylist() for name in ("question", "state_high", "state_low"))

@@ -105,3 +105,60 @@ def test_openrouter_may_be_pinned_to_a_host_and_reasons_as_little_as_it_must(eng
 def test_more_options_than_a_provider_reports_are_refused_when_loading():
     with pytest.raises(SpecError, match="can weigh 20 options at most"):
         load(spec(model=MODEL, questions={"q": TEAM | {"criteria": {f"o{n}": None for n in range(21)}}}))
+
+
+def reasoned(engine, tokens, finish_reason="stop", **message):
+    """Ask TEAM of a model that is all but sure of each token."""
+
+    def reply(call, _):
+        body = chat_reply(call.body["model"], *({token: 0.99} for token in tokens))
+        body["choices"][0].update(message={"content": "".join(tokens)} | message, finish_reason=finish_reason)
+        return body
+
+    engine.fault = reply
+    return judge(spec(model=MODEL, questions={"q": TEAM}), body="x")["q"]["label"]
+
+
+THOUGHT = ["A", " customer", " reports", " a", " fault", "."]
+
+
+@pytest.mark.parametrize(
+    ("tokens", "message"),
+    [
+        (["<think>", "\n", *THOUGHT, "</think>", "\n\n", "B"], {}),
+        (["<", "think", ">", *THOUGHT, "</", "think", ">\n", "B", "<|im_end|>"], {"content": "B"}),
+        ([*THOUGHT, "</think>", "B"], {}),
+        (["<think>", "\n\n", "</think>", "\n\n", "B"], {}),
+        (["[THINK]", *THOUGHT, "[/THINK]", "B"], {}),
+        (
+            ["<|channel|>", "analysis", "<|message|>", *THOUGHT, "<|channel|>", "final", "<|message|>", "B"],
+            {},
+        ),
+        ([*THOUGHT, "\n", "B"], {"content": "B", "reasoning": "".join(THOUGHT)}),
+        ([*THOUGHT, "ĠB", "<|end|>"], {"content": "B", "reasoning_content": "".join(THOUGHT)}),
+        (["B"], {"reasoning_content": "".join(THOUGHT)}),
+        (["", *THOUGHT, "", "B"], {"content": f"<think>{''.join(THOUGHT)}</think>B"}),
+    ],
+)
+def test_the_answer_is_read_after_the_reasoning(engine, tokens, message):
+    assert reasoned(engine, tokens, **message) == "tech"
+
+
+@pytest.mark.parametrize(
+    ("tokens", "message"),
+    [
+        (["<think>", *THOUGHT], {}),
+        (THOUGHT, {}),
+        (THOUGHT, {"content": None, "reasoning": "".join(THOUGHT)}),
+        (THOUGHT, {"content": "B", "reasoning_content": "".join(THOUGHT)}),
+        (["A", " billing", " matter", ",", " or"], {}),
+    ],
+)
+def test_reasoning_with_no_answer_after_it_is_refused(engine, tokens, message):
+    with pytest.raises(RowError, match="reasoned or explained instead of answering"):
+        reasoned(engine, tokens, "length", **message)
+
+
+@pytest.mark.parametrize("rest", [[], ["."], [":", " billing"], [" billing"], ["\n", "Because"]])
+def test_the_letter_a_is_still_an_answer(engine, rest):
+    assert reasoned(engine, ["A", *rest]) == "billing"

@@ -4,7 +4,7 @@ import socket
 import pytest
 import typesafe_sdk as sdk
 
-from hunch_duckdb import HunchError, judge, load
+from hunch_duckdb import HunchError, judge, load, register
 from hunch_duckdb.engines.remote import same_model
 from hunch_duckdb.errors import EngineError
 from tests.loopback import KEY, MODEL, error
@@ -129,3 +129,15 @@ def test_a_bad_setting_is_named(engine, monkeypatch, variable, value, message):
 )
 def test_a_server_may_spell_the_model_more_fully_but_not_swap_it(asked, served, same):
     assert same_model(asked, served) is same
+
+
+def test_a_tie_goes_to_the_servers_pick_also_once_stored(con, engine):
+    engine.fault = lambda _, reply: reply["answers"]["team"].update(choice="tech")
+    tied, team = "pick=billing@0.45 pick=tech@0.45", spec(questions={"team": TEAM | {"act": 0.45}})
+    expected = {"label": "tech", "p": 0.45, "route": "act"}
+    pipeline = load(team)
+    assert judge(pipeline, body=tied)["team"].items() >= expected.items()
+    pipeline.store.writer.fold()
+    register(con, team)
+    assert con.execute("select t(?).team", [tied]).fetchall()[0][0].items() >= expected.items()
+    assert len(engine.calls) == 1

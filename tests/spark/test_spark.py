@@ -4,6 +4,7 @@ import asyncio
 import os
 import shutil
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -186,13 +187,13 @@ def test_a_project_is_decided_as_in_duckdb_with_the_same_requests(
     (project / "all.yml").write_text("judgment: merged\nunion: [billing, tech]\nquestion: anger\n")
     rows = [{"id": n, "body": f"row {n % 40} from a{n}@example.com", "size": n % 7} for n in range(80)]
     table = pa.Table.from_pylist([*rows, {"id": 80, "size": 9}, {"id": 81}])
-    engine.fault = lambda call, _: error(422, "refused") if call.text.startswith("row 7 ") else None
+    engine.fault = lambda call, _: error(422, f"refused {call.text}") if "row 7 " in call.text else None
 
     judged = judge_frame(spark.createDataFrame(table), project, store=folder, on_error="null")
     found, sent = results(judged), [call.body for call in engine.calls]
     assert {body["model"] for body in sent} == {MODEL, "big"}
     assert "@example.com" not in str(sent)
-    assert found[7]["top"]["team"]["error"] == "HTTP 422: refused"
+    assert found[7]["top"]["team"]["error"] == "HTTP 422: refused [row text]]"
     assert {g["merged"]["_branch"] for g in found[:80] if g["merged"]} == {"billing", "tech"}
     assert found[81] is None
 
@@ -223,14 +224,47 @@ def test_the_cap_is_a_total_over_executors_and_a_slow_task_gets_no_second_copy(
     spark, engine, folder, monkeypatch
 ):
     monkeypatch.setenv("HUNCH_CONCURRENCY", "512")
-    engine.fault = lambda call, _: asyncio.sleep(3) if call is engine.calls[0] else None
-    budget = Budget(700 * ONE_REQUEST)
+    engine.fault = lambda *_: asyncio.sleep(3) if len(engine.calls) == FIRST_ROWS + 1 else None
+    budget = Budget(1200 * ONE_REQUEST)
     with pytest.raises(BudgetError, match=r"max_cost \S+ is reached.*running again asks only for the rest"):
         judge_frame(frame(spark, 3000), spec(), store=folder, max_cost=budget)
-    assert ledger(folder, "arg_min(requests, started_at)") == (2 * FIRST_ROWS,)
+    assert ledger(folder, "arg_min(requests, started_at), max(requests)") == (FIRST_ROWS, 4 * FIRST_ROWS)
     assert 0.99 * budget.cap < engine.spent <= budget.cap
     assert budget.spent == pytest.approx(engine.spent) == ledger(folder)[1]
     assert len(engine.calls) == len({call.text for call in engine.calls})
+
+
+def test_two_jobs_share_a_budget_on_a_server_that_bills_more_than_expected(spark, engine, folder):
+    def job(question):
+        with pytest.raises(BudgetError, match="is reached"):
+            judge_frame(frame(spark, 600), spec(questions={"q": question}), store=folder, max_cost=budget)
+
+    engine.latency, engine.fault = 0.02, lambda _, reply: reply["usage"].update(input_tokens=3000)
+    budget = Budget(300 * 3000 * DOLLARS_PER_TOKEN)
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(job, [TEAM, ANGER]))
+    assert 295 <= len(engine.calls) <= 300
+    assert budget.spent == pytest.approx(len(engine.calls) * 3000 * DOLLARS_PER_TOKEN) == ledger(folder)[1]
+
+
+def test_a_job_has_the_default_cap_until_inf_lifts_it(spark, engine, folder):
+    engine.fault = lambda _, reply: reply["usage"].update(cost=0.3)
+    for model in (MODEL, "systemone:unpriced"):
+        engine.calls.clear()
+        with pytest.raises(BudgetError, match=r"default cap of \$5\.00"):
+            judge_frame(frame(spark, 30), spec(model=model), store=folder)
+        assert 4 < 0.3 * len(engine.calls) <= 5
+    judge_frame(frame(spark, 30), spec(model=model), store=folder, max_cost=float("inf"))
+    assert len(engine.calls) == 30
+
+
+def test_another_version_of_the_model_stops_this_job_and_the_next(spark, engine, folder, store_path):
+    engine.fault = lambda _, reply: reply.update(model=f"jev-1.14.{int(len(engine.calls) > FIRST_ROWS)}")
+    for _ in range(2):
+        with pytest.raises(EngineError, match=r"now answered by 'jev-1\.14\.1'.*came from 'jev-1\.14\.0'"):
+            judge_frame(frame(spark, 400), spec(model="jev-1.14"), store=folder)
+    assert len(engine.calls) < FIRST_ROWS + 50
+    assert import_parquet(Store(store_path), folder).answers == FIRST_ROWS
 
 
 def test_the_drivers_concurrency_and_a_pause_hold_for_the_whole_job(spark, engine, folder, monkeypatch):

@@ -190,6 +190,11 @@ def test_a_reply_from_another_version_is_refused_but_counted(con, engine):
     [
         lambda: error(503, headers={"retry-after": "0"}),
         lambda: error(429, headers={"retry-after": "Wed, 21 Oct 2015 07:28:00 GMT"}),
+        lambda: error(429, headers={"retry-after": "-5"}),
+        lambda: error(429, headers={"retry-after": "nan"}),
+        lambda: error(429, headers={"retry-after": "soon"}),
+        lambda: error(429, headers={"retry-after": "Wed, 21 Oct"}),
+        lambda: error(402, headers={"retry-after": "0"}),
         lambda: error(529, headers={"retry-after-ms": "5", "retry-after": "3600"}),
         lambda: web.Response(text="<html>Please sign in</html>", headers={"retry-after": "0"}),
         lambda: web.json_response({"error": {"message": "try later"}}, headers={"retry-after": "0"}),
@@ -220,6 +225,29 @@ def test_a_fault_of_the_service_stops_everything_early_whatever_on_error_says(co
     with pytest.raises(duckdb.Error, match=f"EngineError.*{message}"):
         judge_rows(con, 100)
     assert len(engine.calls) <= 20
+
+
+@pytest.mark.parametrize("status", [429, 503])
+@pytest.mark.parametrize(
+    "wait",
+    ["inf", "9" * 400, *(f"Fri, 31 Dec {year} 23:59:59 GMT" for year in (2999, 9999, 10000, 10**20))],
+    ids=lambda wait: wait[:30],
+)
+def test_a_wait_that_is_far_too_long_stops_at_once(con, engine, status, wait):
+    register(con, spec())
+    engine.fault = lambda *_: error(status, headers={"retry-after": wait})
+    with pytest.raises(duckdb.Error, match=r"EngineError.*asks for a wait of over 90 seconds"):
+        judge_rows(con, 1)
+    assert len(engine.calls) == 1
+
+
+def test_running_out_of_credit_is_not_waited_out(con, engine):
+    register(con, spec(model="openai:gpt-4o"))
+    body = {"error": {"type": "insufficient_quota", "code": "credit_balance_exhausted", "message": "Top up"}}
+    engine.fault = lambda *_: web.json_response(body, status=429)
+    with pytest.raises(duckdb.Error, match="HTTP 429: Top up"):
+        judge_rows(con, 1)
+    assert len(engine.calls) == 1
 
 
 def test_rows_that_always_break_the_server_fail_alone_even_when_only_they_are_left(con, engine):

@@ -1,0 +1,48 @@
+"""A name such as gpt-4o moves from one snapshot to the next. Their answers must not mix."""
+
+import duckdb
+import pytest
+from click.testing import CliRunner
+
+from hunch_duckdb import judge, load, register
+from hunch_duckdb.cli import main
+from hunch_duckdb.errors import EngineError
+from tests.specs import judge_rows, spec
+
+ALIAS = spec(model="openai:gpt-4o")
+MAY, AUGUST = "gpt-4o-2024-05-13", "gpt-4o-2024-08-06"
+
+
+def serve(engine, version):
+    engine.fault = lambda _, reply: reply.update(model=version)
+
+
+def test_a_change_within_a_query_stops_it(con, engine, store_path):
+    engine.fault = lambda call, reply: reply.update(model=MAY if call.number < 5 else AUGUST)
+    register(con, pipeline := load(ALIAS), on_error="null")
+    with pytest.raises(duckdb.Error, match=f"now answered by '{AUGUST}'.*came from '{MAY}'.*pin one version"):
+        judge_rows(con, 300)
+    assert len(engine.calls) < 30
+    pipeline.store.writer.fold()
+    with duckdb.connect(store_path) as store:
+        assert store.sql("select served, count(*) from answers group by all").fetchall() == [(MAY, 5)]
+
+
+def test_a_later_change_leaves_stored_answers_readable_and_both_ways_forward_work(engine):
+    serve(engine, MAY)
+    stored = judge(first := load(ALIAS), body="old")
+    first.store.writer.fold()
+    serve(engine, AUGUST)
+    with pytest.raises(EngineError, match="`hunch store prune --model openai:gpt-4o`"):
+        judge(later := load(ALIAS), body="new")
+    assert (judge(later, body="old"), len(engine.calls)) == (stored, 2)
+    assert judge(spec(model=f"openai:{AUGUST}"), body="new")
+    assert CliRunner().invoke(main, ["store", "prune", "--model", "openai:gpt-4o", "-y"]).exit_code == 0
+    assert judge(later, body="new")
+
+
+def test_another_spelling_of_one_version_is_no_change(engine):
+    for version in ("gpt-4o", MAY, f"openai/{MAY.upper()}", "gpt-4o", None):
+        serve(engine, version)
+        judge(ALIAS, body=f"row {len(engine.calls)}")
+    assert len(engine.calls) == 5
