@@ -18,7 +18,8 @@ REPLACES_EVERY_ROW = "/* hunch: replaces every row */"
 ANSWER_TYPE = "route VARCHAR, p_yes DOUBLE"
 """Part of the type of every column that holds answers."""
 
-_STAGING = re.compile(r'create temporary table\s+"[^"]*__dbt_tmp[^"]*"\s+as (\(.*\))\s*;', re.DOTALL)
+_STAGED = re.compile(r'(?:"[^"\n]*"\.)*"[^"\n]*__dbt_tmp[^"\n]*"')
+_STAGING = re.compile(rf"create temporary table\s+{_STAGED.pattern}\s+as (\(.*\))\s*;", re.DOTALL)
 _WRITING = re.compile(r"\b(insert|merge)\s+into\b", re.IGNORECASE)
 
 
@@ -35,10 +36,14 @@ class Increment:
         if table is None or self._node.materialized not in ("incremental", "snapshot"):
             cursor.execute(sql, *parameters)
             return
-        if self._replacing and table in sql and _WRITING.search(sql):
-            # dbt deletes only the keys that it has staged.
-            cursor.execute(f"delete from {table}")
-            self._replacing = False
+        if table in sql and _WRITING.search(sql) and (staged := _STAGED.search(sql)):
+            if self._node.is_python:
+                self._make_room(table, staged[0])
+                [(self.rows,)] = cursor.execute(f"select count(*) from {staged[0]}").fetchall()
+            if self._replacing:
+                # dbt deletes only the keys that it has staged.
+                cursor.execute(f"delete from {table}")
+                self._replacing = False
         # A model that calls is_incremental() itself may have left rows out of this run.
         self._replacing |= REPLACES_EVERY_ROW in sql and "is_incremental" not in self._node.code
         if staging := _STAGING.search(sql):
@@ -65,7 +70,7 @@ class Increment:
             if old is None:
                 self._cursor.execute(f"alter table {table} add column {column} {kind}")
             elif self._replacing:
-                self._cursor.execute(f"alter table {table} alter {column} type {kind} using null")
+                self._retype(table, f"{column} type {kind} using null")
             else:
                 self._widen(table, name, old, kind)
 
@@ -74,12 +79,27 @@ class Increment:
         try:
             [both] = self._types(f"select null::{old} union all select null::{new}").values()
             if both != old:
-                self._cursor.execute(f"alter table {table} alter {identifier(name)} type {both}")
+                self._retype(table, f"{identifier(name)} type {both}")
         except duckdb.Error as error:
             raise HunchError(
                 f"{self._node.name}.{name} cannot be changed to hold today's questions; nothing asked. "
                 f"Give the column a new name. DuckDB said: {error}"
             ) from error
+
+    def _retype(self, table: str, change: str) -> None:
+        """DuckDB changes no column's type while the table has an index."""
+        indexes = self._cursor.execute(
+            """
+            select format('"{}"."{}".', database_name, schema_name) as place, index_name, sql
+            from duckdb_indexes() where format('{}"{}"', place, table_name) = ?
+            """,
+            [table],
+        ).fetchall()
+        for place, name, _ in indexes:
+            self._cursor.execute(f"drop index {place}{identifier(name)}")
+        self._cursor.execute(f"alter table {table} alter {change}")
+        for _, _, definition in indexes:
+            self._cursor.execute(definition)
 
     def _types(self, query: str) -> dict[str, str]:
         return {name: kind for name, kind, *_ in self._cursor.execute(f"describe {query}").fetchall()}

@@ -221,6 +221,7 @@ def test_snapshots_and_plain_incremental_models_keep_a_new_question(project, eng
     models = {
         "batched": "materialized='incremental', incremental_strategy='microbatch', event_time='day', "
         "begin='2026-01-01', batch_size='year', lookback=9",
+        "indexed": f"{keyed}, indexes=[{{'columns': ['id'], 'unique': true}}]",
         "plain": f"{keyed}, sql_header='create or replace temp macro one() as 1;'",
         "strict": f"{keyed}, on_schema_change='fail'",
     }
@@ -229,12 +230,13 @@ def test_snapshots_and_plain_incremental_models_keep_a_new_question(project, eng
     project.write(
         {
             "models/spread.sql": f"{{{{ config({keyed}) }}}} select id, answers.* from ({judged})",
+            "models/python.py": f"def model(dbt, _):\n    dbt.config({keyed})\n    return dbt.ref('triaged')",
             "snapshots/history.sql": "{% snapshot history %}"
             "{{ config(unique_key='id', strategy='check', check_cols='all') }}"
             "select id, answers from {{ ref('triaged') }}{% endsnapshot %}",
         }
     )
-    selection = ("--select", "+history", "batched", "plain", "spread", "--indirect-selection", "empty")
+    selection = ("--select", "+history batched indexed plain python spread", "--indirect-selection", "empty")
     project.build(*selection, "--select", "strict")
     add_question(project)
     assert "nothing asked" in project.dbt("run", "--select", "strict").results["strict"]["message"]
@@ -242,8 +244,9 @@ def test_snapshots_and_plain_incremental_models_keep_a_new_question(project, eng
 
     project.build(*selection)
     project.build("--select", "history")
-    for model in ("batched", "plain"):
+    for model in ("batched", "indexed", "plain", "python"):
         assert project.query(f"select count(*), count(answers.spam.label) from {model}") == [(6, 6)]
+    assert project.query("select table_name from duckdb_indexes()") == [("indexed",)]
     assert project.query("select count(spam.label) from spread") == [(6,)]
     assert project.query("select count(*), count(answers.spam.label) from history") == [(12, 6)]
 
