@@ -19,6 +19,7 @@ import pytest
 
 from hunch_duckdb import judge, load, register
 from hunch_duckdb.measure.results import results_path
+from hunch_duckdb.store.transfer import export_parquet
 from tests.distill.school import hunch
 
 SPECS = {
@@ -71,6 +72,14 @@ def test_the_store_its_journal_and_its_export_hold_every_answer_and_charge(con, 
     assert_holds(answers(con, pipeline), released["hosted"])
     assert_holds(pipeline.store.ledger().to_pylist(), released["ledger"])
     assert not engine.calls
+
+
+def test_reading_does_not_migrate_the_store_so_a_read_only_one_will_do(con, released, store_path):
+    before, pipeline = store_path.read_bytes(), load("triage.yml")
+    assert_holds(answers(con, pipeline), released["hosted"])
+    assert pipeline.store.writer.served_versions(["a" * 32]) == set()
+    assert export_parquet(pipeline.store, Path("again").resolve()) == (180, 2)
+    assert store_path.read_bytes() == before
 
 
 def test_the_store_takes_new_answers_beside_the_old(con, engine, released, store_path):
