@@ -8,7 +8,7 @@ HunchError
 ├── BudgetError    asking would pass the cap
 ├── EngineError    the engine cannot answer at all
 ├── RowError       one row could not be answered
-└── StoppedError   Ctrl-C stopped the asking
+└── StoppedError   Ctrl-C or a cancellation stopped the asking
 """
 
 from collections.abc import Iterable

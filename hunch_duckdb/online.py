@@ -3,7 +3,8 @@
 import asyncio
 import json
 import os
-from collections.abc import Mapping
+import threading
+from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from hunch_duckdb.errors import ArgumentError, SourceError
 from hunch_duckdb.judging import limits
 from hunch_duckdb.judging.loading import load
 from hunch_duckdb.judging.pipeline import Pipeline
+from hunch_duckdb.judging.run import Preview
 from hunch_duckdb.sources.objects import as_text
 from hunch_duckdb.spec.loading import SpecInput, spec_files
 
@@ -33,15 +35,47 @@ def judge(spec: SpecInput | Pipeline, row: Mapping[str, Any] | None = None, /, *
     gives one of those for each judgment. Pass what `load` returns to set a cap or a store.
     """
     pipeline = cached_pipeline(spec)
+    return _decide(pipeline, _as_batch(pipeline, row, fields))
+
+
+async def ajudge(spec: SpecInput | Pipeline, row: Mapping[str, Any] | None = None, /, **fields: Any) -> Any:
+    """`judge`, without blocking the event loop. Once it is cancelled, it starts no request."""
+    loop, preview, cancelled = asyncio.get_running_loop(), Preview(), threading.Event()
+
+    def look_up() -> tuple[Callable[..., Any], Any]:
+        pipeline = cached_pipeline(spec)
+        decide = partial(_decide, pipeline, _as_batch(pipeline, row, fields))
+        return decide, decide(preview=preview)
+
+    decide, stored = await loop.run_in_executor(limits.lookup_threads.get(), look_up)
+    if not preview.incomplete:
+        return stored
+    try:
+        ask = partial(decide, cancelled=cancelled.is_set)
+        return await loop.run_in_executor(limits.waiting_threads.get(), ask)
+    finally:
+        cancelled.set()
+
+
+def _decide(pipeline: Pipeline, batch: Mapping[str, pa.Array], **terms: Any) -> Any:
+    # A service must not stop by surprise, so it has no default cap.
+    run = pipeline.new_run(id=pipeline.id, default_cap=False, stops_on_interrupt=False, **terms)
+    return pipeline.judge(batch, run).first_row()
+
+
+def _as_batch(
+    pipeline: Pipeline, row: Mapping[str, Any] | None, fields: Mapping[str, Any]
+) -> dict[str, pa.Array]:
     names = pipeline.project.columns
     if misplaced := [name for name in _NOT_FIELDS if name in fields and name not in names]:
         raise ArgumentError(
             f"judge() has no `{misplaced[0]}` setting; nothing asked. For a cap or a store, pass it what "
             "load(spec, max_cost=..., store=...) returns."
         )
-    if row is not None and not hasattr(row, "keys"):
+    if row is not None and (not hasattr(row, "keys") or hasattr(type(row), "columns")):
         raise SourceError(
-            f"A row is a dict, not {type(row).__name__}; nothing asked. Pass {', '.join(names)}."
+            f"A row is a dict, not {type(row).__name__}; nothing asked. Pass {', '.join(names)}. "
+            "For a whole table, use register() and SQL."
         )
     given = {**({} if row is None else row), **fields}
     if missing := [name for name in names if name not in given]:
@@ -49,18 +83,9 @@ def judge(spec: SpecInput | Pipeline, row: Mapping[str, Any] | None = None, /, *
             f"{pipeline.project.name} needs {', '.join(missing)}; nothing asked. Pass {', '.join(names)}."
         )
     try:
-        inputs = {name: pa.array([as_text(given[name])], pa.string()) for name in names}
+        return {name: pa.array([as_text(given[name])], pa.string()) for name in names}
     except UnicodeEncodeError as error:
         raise SourceError("The row holds half of a character (a lone surrogate); nothing asked.") from error
-    # A service must not stop by surprise, so it has no default cap.
-    run = pipeline.new_run(id=pipeline.id, default_cap=False, stops_on_interrupt=False)
-    return pipeline.judge(inputs, run).first_row()
-
-
-async def ajudge(spec: SpecInput | Pipeline, row: Mapping[str, Any] | None = None, /, **fields: Any) -> Any:
-    """`judge`, without blocking the event loop."""
-    call = partial(judge, spec, row, **fields)
-    return await asyncio.get_running_loop().run_in_executor(limits.waiting_threads.get(), call)
 
 
 def cached_pipeline(spec: SpecInput | Pipeline, base: str | os.PathLike[str] = ".") -> Pipeline:

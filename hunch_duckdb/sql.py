@@ -4,10 +4,13 @@ import logging
 import threading
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
 
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
+from hunch_duckdb.call_sites import CALL_SITE, Interrupts, add_call_site, by_call_site
 from hunch_duckdb.errors import StoppedError
 from hunch_duckdb.judging.budget import Budget
 from hunch_duckdb.judging.judged import Judged, answer_type, probabilities_type
@@ -42,8 +45,9 @@ def register(
 ) -> str:
     """Add a spec to a connection as `name(...)` and `name_probabilities(...)`, and return the name.
 
-    `max_cost` is a total in dollars over every query, or a Budget to share. With `on_error="null"`, a row
-    that cannot be answered gets a NULL label and the reason in `error`, instead of failing the query.
+    `max_cost` is a total in dollars over every query, or a Budget to share. With no cap set it is $5. With
+    `on_error="null"`, a row that cannot be answered gets a NULL label and the reason in `error`, instead of
+    failing the query.
     """
     pipeline = load(spec, max_cost=max_cost, store=store)
     name = name or pipeline.project.name
@@ -52,28 +56,34 @@ def register(
     arguments = pipeline.project.columns
     unadvised = threading.Lock()
 
-    def judge(given: Sequence[pa.ChunkedArray], *, whole: bool) -> Judged:
+    def judge(whole: bool, run: Run, *given: pa.ChunkedArray) -> pa.Array:
         judged = function.judge(given, run, whole=whole)
         if run.tally.charges.requests > _REQUESTS_WORTH_ADVICE and unadvised.acquire(blocking=False):
             log.warning("%s: %s. %s", name, run.tally, _FILTER_FIRST)
-        return judged
+        return judged.probabilities() if whole else judged.answers()
 
-    answers = answer_type(pipeline.project, errors=on_error == "null")
-    create_function(con, name, len(arguments), answers, lambda *given: judge(given, whole=False).answers())
-    create_function(
-        con,
-        f"{name}_probabilities",
-        len(arguments),
-        probabilities_type(pipeline.project),
-        lambda *given: judge(given, whole=True).probabilities(),
-    )
-    # Cursors do not see temporary macros and reach the function directly, which casts for itself.
+    def judge_until_interrupted(whole: bool, returns: pa.DataType, *given: pa.ChunkedArray) -> pa.Array:
+        return interrupts.run(
+            lambda cancelled: judge(whole, replace(run, cancelled=cancelled), *given), returns, len(given[0])
+        )
+
+    interrupts = Interrupts.of(con)
     parameters = ", ".join(map(identifier, arguments))
     texts = ", ".join(f"{identifier(argument)}::varchar" for argument in arguments)
-    for each in map(identifier, (name, f"{name}_probabilities")):
-        con.execute(
-            f"create or replace temp macro {each}({parameters}) as system.main.{each}({texts})"
-        ).fetchall()
+    for public, returns, whole in (
+        (name, answer_type(pipeline.project, errors=on_error == "null"), False),
+        (f"{name}_probabilities", probabilities_type(pipeline.project), True),
+    ):
+        # Cursors do not see temporary macros and reach this function directly, which casts for itself.
+        create_function(con, public, len(arguments), returns, partial(judge, whole, run))
+        hidden = f"_hunch_call_{public}"
+        call = by_call_site(partial(judge_until_interrupted, whole, returns))
+        create_function(con, hidden, 1 + len(arguments), returns, call)
+        add_call_site(con)
+        con.execute(f"""
+            create or replace temp macro {identifier(public)}({parameters})
+            as system.main.{identifier(hidden)}({CALL_SITE}, {texts})
+        """).fetchall()
     return name
 
 

@@ -9,6 +9,7 @@ import inspect
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -82,7 +83,8 @@ def create_function(
             con.execute(f"drop macro if exists temp.{identifier(name)}").fetchall()
             slot = _Slot(name, arity, returns)
             # With side effects declared, `order by … limit 5` would ask about every row.
-            con.create_function(
+            add_function(
+                con,
                 name,
                 slot.function,
                 None,
@@ -91,12 +93,31 @@ def create_function(
                 null_handling=FunctionNullHandling.SPECIAL,
                 side_effects=False,
             )
-            con.create_function(finder, slot.number, [], duckdb.sqltypes.UBIGINT)
+            add_function(con, finder, slot.number, [], duckdb.sqltypes.UBIGINT)
         slot.fill(con, call)
     except duckdb.Error as error:
-        raise HunchError(
-            f"DuckDB would not add the function {name}: {error}. Pass another `name`."
-        ) from error
+        raise HunchError(f"DuckDB would not add the function {name}: {error}") from error
+
+
+def add_function(
+    con: DuckDBPyConnection, name: str, function: Callable[..., Any], *signature: Any, **options: Any
+) -> None:
+    """`con.create_function`, also for a name that a rollback took away. `function` must never be freed."""
+    try:
+        con.create_function(name, function, *signature, **options)
+    except duckdb.NotImplementedException:
+        # The connection still lists the name, and forgets it only by removing a function that exists.
+        with con.cursor() as cursor:
+            cursor.create_function(name, function, *signature, **options)
+            try:
+                con.remove_function(name)
+            except duckdb.CatalogException as error:
+                cursor.remove_function(name)
+                raise HunchError(
+                    f"A rollback removed {name}, and DuckDB cannot add it again inside a transaction. "
+                    "Roll this one back, and register before you begin the next."
+                ) from error
+        con.create_function(name, function, *signature, **options)
 
 
 def _earlier(con: DuckDBPyConnection, name: str, finder: str) -> _Slot:

@@ -1,7 +1,9 @@
 import asyncio
 import multiprocessing
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pandas as pd
 import pytest
 
 import hunch_duckdb
@@ -93,3 +95,35 @@ def test_a_list_or_a_dict_shares_its_answer_with_to_json(engine, con):
     con.sql("select t(to_json({'tags': ['a', 'é'], 'n': 1}))").fetchall()
     judge(spec(), body={"tags": ["a", "é"], "n": 1})
     assert len(engine.calls) == 1
+
+
+def test_a_table_is_refused_and_a_missing_value_is_empty_text(engine):
+    frame = pd.DataFrame({"body": ["first", "second"]})
+    with pytest.raises(SourceError, match=r"not DataFrame.*use register"):
+        judge(spec(), frame)
+    with pytest.raises(SourceError, match="Series"):
+        judge(spec(), body=frame["body"])
+    assert engine.calls == []
+    assert judge(spec(), frame.iloc[0]) == judge(spec(), body="first")
+    assert judge(spec(), body=pd.NA) == judge(spec(), body=pd.NaT) == judge(spec(), body="")
+    assert [call.text for call in engine.calls] == ["first", ""]
+
+
+def test_cancelled_calls_stop_asking_and_a_stored_row_does_not_wait_for_slow_ones(engine, monkeypatch):
+    monkeypatch.setenv("HUNCH_CONCURRENCY", "2")
+    stored, released = judge(spec(), body="stored"), threading.Event()
+    engine.fault = lambda *_: asyncio.to_thread(lambda: released.wait(60) and None)
+
+    async def main():
+        slow = [asyncio.create_task(ajudge(spec(), body=f"row {n}")) for n in range(80)]
+        await asyncio.to_thread(engine.wait_for, 3)
+        assert await ajudge(spec(), body="stored") == stored
+        assert not any(task.done() for task in slow)
+        for task in slow:
+            task.cancel()
+        await asyncio.sleep(1)
+        released.set()
+        await ajudge(spec(), body="last in the queue")
+
+    asyncio.run(main())
+    assert len(engine.calls) == 4

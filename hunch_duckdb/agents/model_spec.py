@@ -28,6 +28,7 @@ def spec_from_model(
 ) -> dict[str, Any]:
     """A spec that asks each field's description. Other keywords become keys of the spec.
 
+    For a bare type such as `bool`, `description` is the question.
     `json_schema_extra={"hunch": {...}}` on a field, or `questions={field: {...}}` here, adds `act` and the
     like. `json_schema_extra={"options": {...}}` describes a field's options.
     """
@@ -38,6 +39,12 @@ def spec_from_model(
             f"{owner} has fields that no question can fill: {', '.join(unsupported)}. {_SUPPORTED}"
         )
     asked = named_once((field.name, _question(field)) for field in fields)
+    for field in fields if bare else ():
+        # A bare type has no field whose name or description could be the question.
+        if not field.schema.get("description") and spec.get("description"):
+            asked[field.name]["instructions"] = spec["description"]
+        elif not field.schema.get("description") and field.kind in ("bool", "float"):
+            raise HunchError('A bare type asks nothing by itself. Add the question: description="Is it …?".')
     add_settings(asked, settings_of(fields))
     add_settings(asked, questions or {})
     name = judgment or judgment_name("" if bare else cls.__name__)

@@ -16,6 +16,8 @@ from hunch_duckdb.hook.protocol import EVENT, SHELL_TOOLS, SPEC, TIMEOUT_SECONDS
 
 SETTINGS = ".claude/settings.json"
 _FILES = (SPEC, "hunch/commands.csv")
+_EARLIER_TOOLS = "Bash|PowerShell"
+"""The matcher that 0.1.0 wrote. Installing again replaces it; one that a person chose is kept."""
 _RUN = "-m hunch_duckdb hook run"
 _PROJECT = '"$CLAUDE_PROJECT_DIR"'
 
@@ -51,6 +53,10 @@ def install(project: Path, python: Path | None = None) -> Changes:
                 _write(path, _shipped(name))
         before = json.dumps(settings)
         groups = settings.setdefault("hooks", {}).setdefault(EVENT, [])
+        for group in list(groups):
+            if any(map(_is_ours, group["hooks"])) and group.get("matcher") == _EARLIER_TOOLS:
+                group["hooks"] = [hook for hook in group["hooks"] if not _is_ours(hook)]
+                groups[:] = [each for each in groups if each is not group or each["hooks"]]
         ours = [hook for group in groups for hook in group["hooks"] if _is_ours(hook)]
         if not ours:
             ours = [{"type": "command"}]

@@ -3,7 +3,7 @@
 import json
 
 EVENT = "PreToolUse"
-SHELL_TOOLS = "Bash|PowerShell"
+SHELL_TOOLS = "Bash|PowerShell|Monitor"
 SPEC = "hunch/command_guard.yml"
 """Relative to the project."""
 

@@ -54,6 +54,8 @@ class Asking:
     def _check_in(self) -> None:
         if self._presses():
             raise StoppedError("Stopped by Ctrl-C.")
+        if self._run.cancelled():
+            raise StoppedError("The work was cancelled.")
         self._run.on_progress(self._judgment, self._run.tally)
 
     def _compute(self, engine: LocalEngine, states: States, needs: Sequence[Need]) -> None:

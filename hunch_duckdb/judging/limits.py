@@ -42,3 +42,5 @@ transport = PerProcess(_start_transport)
 interrupts = PerProcess(Interrupts)
 # An event loop's default pool has about as many threads as cores, too few rows at once for `ajudge`.
 waiting_threads = PerProcess(lambda: ThreadPoolExecutor(64, "hunch"))
+# Apart from those, so that a stored row never queues behind rows that are being asked.
+lookup_threads = PerProcess(lambda: ThreadPoolExecutor(4, "hunch-lookup"))

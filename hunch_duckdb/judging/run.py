@@ -146,6 +146,8 @@ class Run:
     on_progress: Callable[[str, Tally], None] = log_progress
     stops_on_interrupt: bool = True
     """False in a server, whose own handler lets requests finish."""
+    cancelled: Callable[[], bool] = lambda: False
+    """Whether the caller has given up, as with `con.interrupt()`. No request starts after that."""
     tally: Tally = field(default_factory=Tally)
     failed: dict[tuple[str, StateKey], str] = field(default_factory=dict)
     """Why each answer failed, so that one piece of work does not ask for it twice."""

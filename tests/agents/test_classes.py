@@ -89,7 +89,9 @@ def test_the_embedded_model_fills_a_class():
 
 def test_every_type_that_an_agent_can_ask_makes_a_spec_too(engine):
     for name, output in OUTPUTS.items():
-        value = judge_model(output, spec_from_model(output, state="t", model=MODEL), t="p=0.9")
+        value = judge_model(
+            output, spec_from_model(output, state="t", model=MODEL, description="Is it?"), t="p=0.9"
+        )
         assert isinstance(value, output if isinstance(output, type) else (str, list)), name
 
 
@@ -142,3 +144,11 @@ def test_a_class_nested_twice_asks_twice_and_takes_its_fields_settings(engine):
     judge_model(Call, spec, body="hello")
     sent = engine.calls[0].body["questions"].values()
     assert [question["instructions"]["context"] for question in sent] == [["The customer"], ["agent"]]
+
+
+def test_a_bare_type_asks_its_description(engine):
+    spec = spec_from_model(bool, description="Is it spam?", state="t", model=MODEL)
+    assert judge_model(bool, spec, t="p=0.9") is True
+    assert [each["instructions"] for each in engine.calls[0].body["questions"].values()] == ["Is it spam?"]
+    with pytest.raises(HunchError, match="Add the question: description="):
+        spec_from_model(bool, state="t")

@@ -199,7 +199,7 @@ def test_only_recording_needs_pydantic_ai():
         sys.modules["pydantic_ai"] = None
         import hunch_duckdb as hunch, hunch_duckdb.cli.store
         assert hunch.to_model(bool, {"response": {"label": "yes"}}) is True
-        assert hunch.spec_from_model(bool, state="t")["questions"]
+        assert hunch.spec_from_model(bool, state="t", description="Is it spam?")["questions"]
         hunch.spec_from_agent(None, state="t")
     """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

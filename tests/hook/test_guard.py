@@ -191,3 +191,7 @@ def test_the_model_sees_the_last_typed_request_and_no_secrets(reason, event, eng
         "command": "PGPASSWORD=[SECRET] psql p=0",
     }
     assert reason(event("ls p=0", transcript_path=str(tmp_path / "not-yet.jsonl"))) is None
+
+
+def test_a_command_of_the_monitor_tool_is_judged(reason, event, engine):
+    assert "destroys: yes" in reason(event("rm -rf data # p=0.99", tool_name="Monitor"))

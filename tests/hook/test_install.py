@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from hunch_duckdb.cli import main
-from hunch_duckdb.hook.install import SETTINGS
+from hunch_duckdb.hook.install import SETTINGS, install
 
 THEIRS = {
     "permissions": {"deny": ["Read(./.env)"]},
@@ -52,7 +52,7 @@ def test_other_settings_a_link_and_the_files_mode_are_kept(tmp_path, settings):
     ours = installed["hooks"]["PreToolUse"].pop()
     assert installed == THEIRS
     assert (ours["matcher"], ours["hooks"][0]["type"], ours["hooks"][0]["timeout"]) == (
-        "Bash|PowerShell",
+        "Bash|PowerShell|Monitor",
         "command",
         30,
     )
@@ -94,3 +94,16 @@ def test_settings_that_cannot_be_understood_are_left_alone(verb, text, tmp_path,
     before = contents(tmp_path)
     assert "nothing changed" in hook(verb, tmp_path, code=1)
     assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("neighbours", [[], [{"type": "command", "command": "./lint.sh"}]])
+def test_installing_again_adds_monitor_to_the_guard_of_the_first_release_alone(tmp_path, neighbours):
+    install(tmp_path)
+    settings = json.loads((tmp_path / SETTINGS).read_text())
+    [current] = settings["hooks"]["PreToolUse"]
+    settings["hooks"]["PreToolUse"] = [{"matcher": "Bash|PowerShell", "hooks": current["hooks"] + neighbours}]
+    (tmp_path / SETTINGS).write_text(json.dumps(settings))
+    install(tmp_path)
+    others = [{"matcher": "Bash|PowerShell", "hooks": neighbours}] if neighbours else []
+    assert json.loads((tmp_path / SETTINGS).read_text())["hooks"]["PreToolUse"] == [*others, current]
+    assert "Monitor" in current["matcher"].split("|")
