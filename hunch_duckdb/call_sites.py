@@ -80,7 +80,7 @@ class Interrupts:
     def run(
         self, call: Callable[[Callable[[], bool]], pa.Array], returns: pa.DataType, rows: int
     ) -> pa.Array:
-        """Judge one batch. `call` is given a test of whether to stop, and raises StoppedError when it does."""
+        """Judge one batch. `call` is given a test of whether to stop, and then raises StoppedError."""
         before, (planned, stopped_at) = self.count, self._last_stop
         # Another function in the same select list is still called for the batch that was stopped.
         follows_a_stop = planned == _latest_site.value and time.monotonic() < stopped_at + 1

@@ -146,7 +146,7 @@ def _environment_cap() -> float | None:
 def _checked(cap: object, name: str) -> float | None:
     if cap is None or (isinstance(cap, int | float) and not isinstance(cap, bool) and cap >= 0):
         return cap
-    raise ArgumentError(f"{name} must be a plain number of dollars, 0 or more, or inf, not {cap!r}.")
+    raise ArgumentError(f"{name} must be a number of dollars, 0 or more, or inf, not {cap!r}.")
 
 
 def format_dollars(dollars: float) -> str:
