@@ -18,7 +18,6 @@ from pathlib import Path
 import pytest
 
 from hunch_duckdb import judge, load, register
-from hunch_duckdb.measure.results import results_path
 from hunch_duckdb.store.transfer import export_parquet
 from tests.distill.school import hunch
 
@@ -102,7 +101,8 @@ def test_the_reviews_give_the_same_figures(engine):
     before = json.loads(Path(".hunch/target/triage.json").read_text())["judgments"]["triage"]["questions"]
     shutil.rmtree(".hunch/target")
     hunch("test", "triage.yml", code=1)
-    after = json.loads(results_path(Path("triage.yml")).read_text())["judgments"]["triage"]["questions"]
+    [results] = Path(".hunch/target").rglob("*.json")
+    after = json.loads(results.read_text())["judgments"]["triage"]["questions"]
     figures = ("gold", "accuracy", "act_accuracy", "calibration_error", "brier", "dial")
     assert_holds(after, {name: {each: before[name][each] for each in figures} for name in ("urgent", "team")})
     assert not engine.calls
