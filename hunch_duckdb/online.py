@@ -16,6 +16,7 @@ from hunch_duckdb.judging import limits
 from hunch_duckdb.judging.loading import load
 from hunch_duckdb.judging.pipeline import Pipeline
 from hunch_duckdb.judging.run import Preview
+from hunch_duckdb.process import between_forks
 from hunch_duckdb.sources.objects import as_text
 from hunch_duckdb.spec.loading import SpecInput, spec_files
 
@@ -34,8 +35,7 @@ def judge(spec: SpecInput | Pipeline, row: Mapping[str, Any] | None = None, /, *
     Returns `{question: {"label", "p", "route", ...}}`, or None where a `where` excludes the row. A folder
     gives one of those for each judgment. Pass what `load` returns to set a cap or a store.
     """
-    pipeline = cached_pipeline(spec)
-    return _decide(pipeline, _as_batch(pipeline, row, fields))
+    return _prepare(spec, row, fields)()
 
 
 async def ajudge(spec: SpecInput | Pipeline, row: Mapping[str, Any] | None = None, /, **fields: Any) -> Any:
@@ -43,8 +43,7 @@ async def ajudge(spec: SpecInput | Pipeline, row: Mapping[str, Any] | None = Non
     loop, preview, cancelled = asyncio.get_running_loop(), Preview(), threading.Event()
 
     def look_up() -> tuple[Callable[..., Any], Any]:
-        pipeline = cached_pipeline(spec)
-        decide = partial(_decide, pipeline, _as_batch(pipeline, row, fields))
+        decide = _prepare(spec, row, fields)
         return decide, decide(preview=preview)
 
     decide, stored = await loop.run_in_executor(limits.lookup_threads.get(), look_up)
@@ -55,6 +54,14 @@ async def ajudge(spec: SpecInput | Pipeline, row: Mapping[str, Any] | None = Non
         return await loop.run_in_executor(limits.waiting_threads.get(), ask)
     finally:
         cancelled.set()
+
+
+def _prepare(
+    spec: SpecInput | Pipeline, row: Mapping[str, Any] | None, fields: Mapping[str, Any]
+) -> Callable[..., Any]:
+    with between_forks:  # Loading imports modules, and a child must not inherit one half imported.
+        pipeline = cached_pipeline(spec)
+        return partial(_decide, pipeline, _as_batch(pipeline, row, fields))
 
 
 def _decide(pipeline: Pipeline, batch: Mapping[str, pa.Array], **terms: Any) -> Any:

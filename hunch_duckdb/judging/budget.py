@@ -3,6 +3,7 @@
 import math
 import os
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from hunch_duckdb.errors import ArgumentError, BudgetError
@@ -75,14 +76,6 @@ class Budget:
                 f"request could cost {format_dollars(dollars)}. {self.advice}"
             )
 
-    def covers(self, dollars: float) -> bool:
-        return self.could_cover(dollars + self._reservations.get().dollars)
-
-    def reserve(self, dollars: float) -> None:
-        reservations = self._reservations.get()
-        with reservations.lock:
-            reservations.dollars += dollars
-
     def try_reserve(self, dollars: float) -> bool:
         """Reserve them if they fit beside what is reserved already. `settle` ends the reservation."""
         reservations = self._reservations.get()
@@ -137,10 +130,10 @@ class DefaultBudget(Budget):
 def _environment_cap() -> float | None:
     if not (written := os.environ.get(CAP_VARIABLE, "").strip()):
         return None
-    try:
-        return _checked(float(written), CAP_VARIABLE)
-    except ValueError:
-        return _checked(written, CAP_VARIABLE)
+    with suppress(ValueError):
+        if (cap := float(written)) >= 0:
+            return cap
+    raise ArgumentError(f"{CAP_VARIABLE} must be a plain number, 0 or more, or inf, not {written!r}.")
 
 
 def _checked(cap: object, name: str) -> float | None:

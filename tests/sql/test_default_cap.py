@@ -98,7 +98,7 @@ def test_a_cap_lowered_during_a_query_stops_it(con, engine, spent, monkeypatch):
 @pytest.mark.parametrize("value", ["nan", "-1", "$5", "five"])
 def test_a_cap_that_is_no_number_is_refused_at_once(con, engine, monkeypatch, value):
     monkeypatch.setenv("HUNCH_MAX_COST", value)
-    with pytest.raises(ArgumentError, match="HUNCH_MAX_COST must be a number"):
+    with pytest.raises(ArgumentError, match="HUNCH_MAX_COST must be a plain number"):
         register(con, spec())
 
 
