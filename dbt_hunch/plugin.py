@@ -113,6 +113,11 @@ class _Cursor:
         self._provenance.after(sql, self._increment.rows)
         return self
 
+    def interrupt(self) -> None:
+        """dbt cancels a command this way, on Ctrl-C or under --fail-fast."""
+        self._invocation.cancelled.set()
+        self._cursor.interrupt()
+
     def fetchall(self) -> Any:
         with _as_dbt_errors():
             return self._cursor.fetchall()

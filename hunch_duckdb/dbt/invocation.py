@@ -1,7 +1,7 @@
 """One dbt command: its specs, its budget, and the SQL functions that each of its nodes sees.
 
 A function cannot tell which node is calling, because DuckDB runs it on threads of its own. So every cursor
-gets temporary macros under the public names, which pass the number of that node's run as a first argument.
+gets temporary macros under the public names, which also pass the number of that node's run.
 """
 
 import json
@@ -16,6 +16,7 @@ from pathlib import Path
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
+from hunch_duckdb.call_sites import CALL_SITE, add_call_site, by_call_site
 from hunch_duckdb.dbt.functions import Function, load_functions
 from hunch_duckdb.dbt.node import Node
 from hunch_duckdb.dbt.row_facts import facts, facts_type, key_redactor
@@ -61,6 +62,7 @@ class Invocation:
         self._runs: list[Run] = []
         self._lock = threading.Lock()
         self._used = False
+        self.cancelled = threading.Event()
 
     @property
     def stores(self) -> list[Store]:
@@ -74,15 +76,16 @@ class Invocation:
 
     def add_functions(self, con: DuckDBPyConnection) -> None:
         """Once for each database."""
+        add_call_site(con)
         for name, function in self.functions.items():
             project, errors = function.project, self._settings.on_error == "null"
             for suffix, returns, shape in (
                 ("answers", answer_type(project, errors=errors), Judged.answers),
                 ("probabilities", probabilities_type(project), Judged.probabilities),
             ):
-                call = partial(self._call, function, shape)
+                call = by_call_site(partial(self._call, function, shape))
                 create_function(
-                    con, f"{self.prefix}_{suffix}_{name}", 1 + len(project.columns), returns, call
+                    con, f"{self.prefix}_{suffix}_{name}", 2 + len(project.columns), returns, call
                 )
             look = partial(self._facts, function)
             create_function(
@@ -135,6 +138,7 @@ class Invocation:
             node=node.id,
             refusal=self._refusal(node),
             on_progress=show_progress,
+            cancelled=self.cancelled.is_set,
         )
 
     def _refusal(self, node: Node) -> str | None:
@@ -151,8 +155,8 @@ class Invocation:
         columns = list(map(identifier, function.project.columns))
         texts = ", ".join(f"{column}::varchar" for column in columns)
         bodies = {
-            "": f"{self.prefix}_answers_{function.name}({number}, {texts})",
-            "_probabilities": f"{self.prefix}_probabilities_{function.name}({number}, {texts})",
+            "": f"{self.prefix}_answers_{function.name}({CALL_SITE}, {number}, {texts})",
+            "_probabilities": f"{self.prefix}_probabilities_{function.name}({CALL_SITE}, {number}, {texts})",
             "_fingerprint": f"'{function.fingerprint}' || md5(to_json([{texts}])::varchar)",
         }
         for suffix, body in bodies.items():

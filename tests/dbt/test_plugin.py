@@ -130,6 +130,42 @@ def test_inf_may_come_as_text_from_env_var(text):
     assert read_settings({"max_cost": text}, {}).max_cost == float("inf")
 
 
+def test_coalesce_asks_only_about_the_rows_without_a_label(project, engine):
+    call = "{{ triage(subject='subject', body='body') }}.urgent"
+    labelled = "select *, if(id < 3, null, 'yes') as human, if(id < 3, null, 1.0) as sure"
+    project.write(
+        {
+            "models/labelled.sql": labelled + " from {{ ref('tickets') }}",
+            "models/filled.sql": f"select coalesce(human, {call}.label) as l, coalesce(sure, {call}.p) as p "
+            "from {{ ref('labelled') }}",
+        }
+    )
+    project.build("--select", "+filled")
+    assert project.query("select count(l), count(p) from filled") == [(6, 6)]
+    assert len(engine.calls) == 2
+
+
+def test_a_cancelled_command_stops_asking(project, engine, monkeypatch):
+    monkeypatch.setenv("HUNCH_CONCURRENCY", "4")
+    project.write(
+        {
+            "models/long.sql": "select triage(range, 'a') from range(2000)",
+            "models/broken.sql": "select routing('fails')",
+        }
+    )
+
+    async def fail_once_both_are_asking(call, reply):
+        while call.text == "fails" and len(engine.calls) < 5:
+            await asyncio.sleep(0.01)
+        return error(422) if call.text == "fails" else await asyncio.sleep(0.1)
+
+    engine.fault = fail_once_both_are_asking
+    assert project.dbt("run", "--fail-fast", "--select", "long", "broken").exit_code == 1
+    assert 5 <= len(engine.calls) < 1000
+    engine.fault = None
+    project.build("--select", "+triaged")
+
+
 def test_specs_are_found_from_the_project_and_read_afresh(project, engine, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("HUNCH_STORE")
