@@ -101,7 +101,7 @@ def test_the_reviews_give_the_same_figures(engine):
     before = json.loads(Path(".hunch/target/triage.json").read_text())["judgments"]["triage"]["questions"]
     shutil.rmtree(".hunch/target")
     hunch("test", "triage.yml", code=1)
-    [results] = Path(".hunch/target").rglob("*.json")
+    results = next(Path(".hunch/target").rglob("*.json"))
     after = json.loads(results.read_text())["judgments"]["triage"]["questions"]
     figures = ("gold", "accuracy", "act_accuracy", "calibration_error", "brier", "dial")
     assert_holds(after, {name: {each: before[name][each] for each in figures} for name in ("urgent", "team")})
