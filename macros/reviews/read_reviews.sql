@@ -65,14 +65,18 @@
     select * from (
         select
             line,
-            {%- for column, cell in [("qid", hunch._cell("qid")), ("row_id", "row_id"), ("label", "label")] %}
+            {#- A key may start with a space, unless one follows every delimiter. #}
+            {%- set key = "if(state_hash like ' %' and row_id like ' %', row_id[2:], row_id)" %}
+            {%- for column, cell in [("qid", hunch._cell("qid")), ("row_id", key), ("label", "label")] %}
             {#- Undoes the apostrophe that keeps a spreadsheet from running the cell. #}
             regexp_replace(coalesce({{ cell }}, ''), '^''(''*(?:[\t\r\n]| *[=@+-]))', '\1') as {{ column }},
             {%- endfor %}
             {%- for column in ["state_hash", "verdict", "kind"] %}
             coalesce(lower({{ hunch._cell(column) }}), '') as {{ column }},
             {%- endfor %}
-            try_cast(regexp_replace(drawn_from, '[.,]\d{1,2}$|\D', '', 'g') as bigint) as drawn_from,
+            try_cast(if(
+                regexp_full_match(trim(drawn_from), '\d{1,3}(\D\d{3})+'), regexp_replace(drawn_from, '\D', '', 'g'), drawn_from
+            ) as bigint) as drawn_from,
             coalesce(shown, '') as shown
         from {{ cells }}
     )

@@ -105,6 +105,17 @@ def test_a_wholly_masked_text_does_not_lend_its_verdict_to_others_of_its_length(
     assert outcome(work) == (0, 2, 0)
 
 
+def test_a_unions_verdicts_survive_a_change_in_a_branch(work):
+    work.rows([(TEXT, "yes")] * 2)
+    work.spec("p", source="../rows.csv", where="id == 1")
+    work.spec("p", source="../rows.csv", where="id == 2", judgment="v")
+    union = "judgment: u\nunion: [t, v]\nquestion: urgent\n"
+    (work.folder / "p/u.yml").write_text(union)
+    work.hunch("review", "--node", "u", path="p", keys="nn")
+    work.spec("p", source="../rows.csv", where="id == 2", judgment="v", redact=["emails"])
+    assert "urgent (yes/no, 2 rows with gold, 2 from reviews)" in work.hunch("test", path="p").output
+
+
 def test_lapsed_verdicts_cannot_hide_a_regression(work, engine):
     engine.odds = lambda text, question: 0.1 if question["instructions"] == "old" else 0.9
     work.rows([("text", "yes")] * 8)
