@@ -33,7 +33,12 @@ class Folder:
     def by_state(self, questions: Collection[str], failed: Mapping[tuple[str, StateKey], str]) -> DataFrame:
         """As of now: `state_high`, `state_low` and `answers`, the oldest first, with this job's failures."""
         path = f"{self._path}/{ANSWERS_FOLDER}"
-        self._write_once(path, self._spark.createDataFrame([], ANSWER_SCHEMA).limit(0))
+        nothing = self._spark.createDataFrame([], ANSWER_SCHEMA).limit(0)
+        try:
+            self._write_once(path, nothing)
+        except StoreError:
+            # Two jobs that create the folder at once spoil each other's write, but it is there now.
+            self._write_once(path, nothing)
         values = functions.coalesce("probabilities", functions.array("p_yes"))
         rows = self._read(path, ANSWER_SCHEMA).withColumns(
             {"probabilities": values, "error": functions.lit(None).cast("string")}

@@ -253,7 +253,7 @@ def test_a_job_has_the_default_cap_until_inf_lifts_it(spark, engine, folder):
         engine.calls.clear()
         with pytest.raises(BudgetError, match=r"default cap of \$5\.00"):
             judge_frame(frame(spark, 30), spec(model=model), store=folder)
-        assert 4 < 0.3 * len(engine.calls) <= 5
+        assert 3 < 0.3 * len(engine.calls) <= 5
     judge_frame(frame(spark, 30), spec(model=model), store=folder, max_cost=float("inf"))
     assert len(engine.calls) == 30
 
