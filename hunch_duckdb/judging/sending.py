@@ -242,6 +242,9 @@ class Sending:
         return answers, reasons
 
     def _keep(self, need: Need, reply: Any) -> None:
+        if not self._served and reply.get("model"):
+            # Another batch may have saved the first answers since this one began.
+            self._served = self._writer.served_versions(need.questions)
         served = self._engine.served_version(reply, self._served)
         answers, reasons = self._read(need, reply)
         if answers:

@@ -1,10 +1,12 @@
 """A name such as gpt-4o moves from one snapshot to the next. Their answers must not mix."""
 
+import asyncio
+
 import duckdb
 import pytest
 from click.testing import CliRunner
 
-from hunch_duckdb import judge, load, register
+from hunch_duckdb import ajudge, judge, load, register
 from hunch_duckdb.cli import main
 from hunch_duckdb.errors import EngineError
 from tests.specs import judge_rows, spec
@@ -39,6 +41,18 @@ def test_a_later_change_leaves_stored_answers_readable_and_both_ways_forward_wor
     assert judge(spec(model=f"openai:{AUGUST}"), body="new")
     assert CliRunner().invoke(main, ["store", "prune", "--model", "openai:gpt-4o", "-y"]).exit_code == 0
     assert judge(later, body="new")
+
+
+def test_the_first_calls_cannot_mix_versions_by_being_at_once(engine):
+    async def reply_together(call, reply):
+        await both.wait()
+        reply.update(model=(MAY, AUGUST)[call.number])
+
+    async def two_calls():
+        return await asyncio.gather(*(ajudge(ALIAS, body=text) for text in "xy"), return_exceptions=True)
+
+    both, engine.fault = asyncio.Barrier(2), reply_together
+    assert {type(result) for result in asyncio.run(two_calls())} == {dict, EngineError}
 
 
 def test_another_spelling_of_one_version_is_no_change(engine):
