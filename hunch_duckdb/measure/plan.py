@@ -203,6 +203,14 @@ class _Planner:
                 {" ".join(unreadable)}
                 else {holds(self._on_gold)}::varchar
             end"""
+        if rule.numbers:
+            # A row fails, as if unanswered, where the rule hangs on a cell that cannot be read as a number.
+            unknown = f"{holds(self._on_answers)} is null"
+            if golds:
+                unknown += f" or {holds(self._on_gold)} is null"
+            reason = literal(f"{' or '.join(rule.numbers)} is no number, or has two readings as 1,250 does")
+            failure = self._macros.render("_failure", reason)
+            above.append(f"if({own[0]} is not null and ({unknown}), {failure}, null)")
         arguments = {"rule": holds(self._on_answers), "answer": own + above, "gold": gold}
         return Subject(name, "metric", arguments | self._shared)
 

@@ -131,6 +131,14 @@ def test_a_metric_reads_written_amounts(engine):
     assert "2 of 2 checks passed" in hunch("test", saved(metrics=metrics, tests=tests))
 
 
+@pytest.mark.parametrize("p", [0.9, 0.1])
+def test_a_metric_fails_on_an_amount_that_decides_it_on_the_answers_or_on_gold(engine, p):
+    Path("rows.csv").write_text(f"id,body,amount,gold\na,p=0.1,5,no\nd,x p={p},nine,yes\n")
+    metrics = {"big": {"rule": "urgent == 'yes' and amount > 100"}}
+    path = saved(questions=GRADED, metrics=metrics, tests={"big": {"max_missed": 0}})
+    assert "row d: amount is no number" in " ".join(hunch("test", path, code=1).split())
+
+
 @pytest.mark.parametrize(
     ("output", "message"),
     [
