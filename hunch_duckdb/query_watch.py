@@ -1,7 +1,6 @@
 """How long a failed answer stands in SQL: until the query ends, which a function is never told."""
 
 import sys
-import threading
 import time
 import weakref
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ import duckdb
 from duckdb import DuckDBPyConnection
 
 from hunch_duckdb.judging.run import Run
+from hunch_duckdb.process import ForkSafeLock
 
 _SECONDS_AMONG_OTHERS = 60.0
 
@@ -21,7 +21,7 @@ class _Looks:
     """Reading the count of queries is itself a query, which no function's watch may take for a user's."""
 
     count: int = 0
-    lock: threading.Lock = field(default_factory=threading.Lock)
+    lock: ForkSafeLock = field(default_factory=ForkSafeLock)
 
 
 _LOOKS = weakref.WeakKeyDictionary[DuckDBPyConnection, _Looks]()

@@ -17,7 +17,7 @@ from hunch_duckdb.judging.judged import Judged, answer_type, probabilities_type
 from hunch_duckdb.judging.loading import PathInput, load
 from hunch_duckdb.judging.pipeline import Pipeline
 from hunch_duckdb.judging.run import OnError, Run
-from hunch_duckdb.process import PerProcess, private_duckdb
+from hunch_duckdb.process import PerProcess, between_forks, private_duckdb
 from hunch_duckdb.query_watch import QueryWatch
 from hunch_duckdb.spec.loading import SpecInput
 from hunch_duckdb.spec.quoting import identifier, literal
@@ -116,7 +116,7 @@ class SqlFunction:
     def as_text(self, argument: pa.ChunkedArray) -> pa.Array:
         if argument.type not in _TEXT_TYPES:
             # Arrow spells numbers and times differently from DuckDB, which would change the keys.
-            with self._private.get().cursor() as cursor:
+            with between_forks, self._private.get().cursor() as cursor:
                 if zone := _time_zone(argument.type):
                     cursor.execute(f"set TimeZone = {literal(zone)}").fetchall()
                 argument = (

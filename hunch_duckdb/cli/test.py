@@ -20,6 +20,7 @@ from hunch_duckdb.measure.results import (
 from hunch_duckdb.measure.scoring import score_feeds
 from hunch_duckdb.measure.wording import verdict
 from hunch_duckdb.sources.feeds import open_feeds
+from hunch_duckdb.store.location import is_writable
 
 
 @click.command("test")
@@ -59,7 +60,9 @@ def command(
         refuse_to_overwrite(junit, JUNIT_MARK)
     given = {"source": source, "model": model, "node": node, "sample": sample}
     latest, target = latest_path(path), results_path(path, given)
-    for earlier in filter(None, (latest, target, junit)):
+    # Beside a store that is mounted read-only, the checks still run and decide the exit code.
+    kept = [latest, target] if is_writable(latest.parent) else []
+    for earlier in filter(None, (*kept, junit)):
         with writing(earlier):
             earlier.unlink(missing_ok=True)
     pipeline = open_pipeline(path, model=model, node=node, max_cost=max_cost)
@@ -71,7 +74,8 @@ def command(
     add_step_summary(as_markdown(results))
     if junit:
         write_whole(junit, as_junit(results))
-    write_results([latest, target], results)
-    say(f"{run.tally}.\nWrote {shown_path(latest)} and {shown_path(target)}")
+    write_results(kept, results)
+    written = " and ".join(str(shown_path(each)) for each in kept) or "no results: the store is read-only."
+    say(f"{run.tally}.\nWrote {written}")
     say_wrapped(verdict(results), color="green" if results["passed"] else "red", bold=True)
     raise SystemExit(0 if results["passed"] else 1)

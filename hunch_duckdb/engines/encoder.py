@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import os
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -88,6 +89,8 @@ class Encoder:
     def _load(self) -> tuple[Any, Any]:
         with self._lock:
             if self._loaded is None:
+                # Otherwise the import starts a thread, which a forked child waits for on exit, for ever.
+                os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
                 import onnxruntime
                 from tokenizers import Tokenizer
 

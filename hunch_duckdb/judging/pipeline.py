@@ -1,6 +1,5 @@
 """The one way from rows to decisions. SQL, dbt, the CLI, `judge()` and Spark all come through it."""
 
-import os
 import uuid
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
@@ -247,8 +246,6 @@ def _open(model: str, base: Path) -> Engine:
     kind, _ = split_model(model)
     if kind not in ("local", "distilled"):
         return open_engine(model, base)
-    # Otherwise importing onnxruntime starts a thread that a forked child waits for, for ever, on exit.
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     files = [folder_of(model, base) / each for each in (MANIFEST, ARRAYS)] if kind == "distilled" else []
     version = tuple(file_stamp(file) for file in files)
     with _OPENING:

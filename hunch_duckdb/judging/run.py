@@ -13,6 +13,7 @@ from hunch_duckdb.display import counted
 from hunch_duckdb.errors import ArgumentError, BudgetError, suggest
 from hunch_duckdb.judging.budget import Budget, format_dollars
 from hunch_duckdb.judging.needs import Need
+from hunch_duckdb.process import ForkSafeLock
 from hunch_duckdb.store.index import Keys, Values
 from hunch_duckdb.store.journal import Charge, StateKey
 from hunch_duckdb.store.reader import Wanted
@@ -32,7 +33,7 @@ class Tally:
         self.charges = Charge()
         self.failures: Counter[str] = Counter()
         """Failed answers, by reason."""
-        self._lock = threading.Lock()
+        self._lock = ForkSafeLock()
         self._report_at: float | None = None
 
     def add(self, *, saved: int = 0, charge: Charge | None = None, failure: str = "") -> None:

@@ -154,8 +154,7 @@ def remove_answers(path: Path, matches: Callable[[Answer], bool]) -> None:
 class Entries:
     """Journal lines in the shape of the store's tables."""
 
-    answers: list[Any] = field(default_factory=list)
-    """Each is an `Answer`, or a tuple of its fields."""
+    answers: list[Answer] = field(default_factory=list)
     ledger: list[dict[str, Any]] = field(default_factory=list)
 
     def add(self, path: Path, lines: Iterable[bytes]) -> None:

@@ -14,7 +14,7 @@ from hunch_duckdb.store.store import Store
 from hunch_duckdb.store.transfer import answers_by_model
 from tests.distill.school import hunch
 from tests.loopback import MODEL
-from tests.specs import judge_rows, spec, write_spec
+from tests.specs import URGENT, judge_rows, spec, write_spec
 
 PRUNE = ("store", "prune", "--model", MODEL, "--yes")
 
@@ -151,3 +151,15 @@ def test_a_url_is_refused_and_never_becomes_a_folder(engine, tmp_path, monkeypat
     with pytest.raises(HunchError, match="must be local"):
         judge(spec(), body="x")
     assert (os.listdir(), engine.calls) == ([".hunch"], [])  # noqa: PTH208
+
+
+def test_checks_run_beside_a_read_only_store(engine, tmp_path):
+    (tmp_path / "rows.csv").write_text("body,gold\np=0.9,yes\n")
+    gated = {"questions": {"urgent": URGENT | {"gold": "gold"}}, "tests": {"urgent": {"min_accuracy": 1}}}
+    path = str(write_spec(tmp_path, source="rows.csv", **gated))
+    hunch("run", path, "--output", str(tmp_path / "answers.csv"))
+    # The tests may run as root, whom no mode stops. A file in the folder's place stops everyone.
+    (tmp_path / ".hunch" / "target").touch()
+    said = hunch("test", path)
+    assert "Wrote no results" in said
+    assert "1 of 1 check passed" in said
