@@ -96,7 +96,7 @@ class Provenance:
             return set()
 
 
-def staleness_checks(function: Function, relation: str, answers: str, prefix: str) -> list[str]:
+def staleness_checks(function: Function, relation: str, answers: str) -> list[str]:
     """Queries that give a failed check if the model's answers are not today's, and otherwise no row."""
     name, today = literal(function.name), literal(function.fingerprint)
     failed = f"{name} as subject, 'error' as severity, false as passed"

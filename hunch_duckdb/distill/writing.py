@@ -19,16 +19,16 @@ from hunch_duckdb.measure.reviews import reviews_path
 from hunch_duckdb.spec.model_names import split_model
 from hunch_duckdb.spec.project import Judgment
 from hunch_duckdb.spec.yaml_text import parse_yaml, spec_yaml
+from hunch_duckdb.store.location import is_writable
 
 
 def require_usable(folder: Path, judgment: str | None) -> None:
     """Before training, so that nobody waits for a student that cannot be kept."""
     if judgment and (specs := [each.stem for each in folder.glob("*.yml")]) and judgment not in specs:
         raise HunchError(f"{folder} holds {specs[0]}.yml, and was left as it is. Choose another --output.")
-    nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise HunchError(f"Cannot write a student in {nearest}. Choose another --output.")
-    if nearest == folder and not (folder / MANIFEST).exists() and any(folder.glob("[!.]*")):
+    if not is_writable(folder):
+        raise HunchError(f"Cannot write a student in {folder}. Choose another --output.")
+    if not (folder / MANIFEST).exists() and any(folder.glob("[!.]*")):
         raise HunchError(f"{folder} holds other files, and was left as it is. Choose another --output.")
 
 
