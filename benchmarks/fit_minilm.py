@@ -19,9 +19,9 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 
 from hunch_duckdb.engines.encoder import Encoder
-from hunch_duckdb.engines.minilm_match import Matches, Target, match
-from hunch_duckdb.engines.minilm_phrases import read
-from hunch_duckdb.engines.minilm_scaling import Scaling
+from hunch_duckdb.engines.minilm.match import Matches, Target, match
+from hunch_duckdb.engines.minilm.phrases import read
+from hunch_duckdb.engines.minilm.scaling import Scaling
 from hunch_duckdb.spec.prompt import Prompt
 
 Loss = Callable[[Scaling], float]

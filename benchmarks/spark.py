@@ -25,7 +25,7 @@ from pyspark.sql import SparkSession
 
 from benchmarks.distill import hunch, intent_question, write_spec
 from hunch_duckdb import load, register
-from hunch_duckdb.judging.keys import state_keys
+from hunch_duckdb.pipeline.keys import state_keys
 from hunch_duckdb.spark import judge_frame
 from hunch_duckdb.spec.quoting import literal
 from hunch_duckdb.store.store import Store
@@ -52,7 +52,7 @@ def write_rows(data: Path, folder: Path, count: int) -> Path:
 
 def store_an_answer_for_each(rows: Path, spec: Path, store: Store) -> None:
     pipeline = load(spec)
-    [question] = pipeline.answerer(pipeline.project.last).asks
+    [question] = pipeline.resolver(pipeline.project.last).questions
     keys = state_keys([pq.read_table(rows)["text"].combine_chunks()])
     count = len(keys.high)
     answers = {

@@ -97,7 +97,7 @@ def seed_ours(spec, count):
     import pyarrow as pa
 
     from hunch_duckdb import load
-    from hunch_duckdb.judging.state import StateMaker
+    from hunch_duckdb.pipeline.state import StateMaker
     from hunch_duckdb.store.transfer import import_answers
 
     pipeline, chance = load(spec), np.random.default_rng(0)
@@ -106,8 +106,8 @@ def seed_ours(spec, count):
         for judgment in pipeline.project.judgments.values():
             keys, size = StateMaker(judgment.spec)(batch.columns).keys, len(batch)
             tables = []
-            for name, question in pipeline.answerer(judgment).keys.items():
-                width = judgment.asks[name].prompt.width
+            for name, question in pipeline.resolver(judgment).keys.items():
+                width = judgment.questions[name].prompt.width
                 top, best = chance.integers(51, 101, size), chance.integers(width, size=size)
                 spread = np.zeros((size, width))
                 spread[np.arange(size), best] = top / 100

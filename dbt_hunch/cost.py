@@ -9,7 +9,7 @@ from typing import Any
 
 from dbt_hunch import internals
 from dbt_hunch.plugin import settings_in
-from hunch_duckdb.dbt.pricing import Model, Price, Pricing
+from hunch_duckdb.dbt.pricing import Model, ModelCost, Pricing
 from hunch_duckdb.dbt.settings import BUY_ON_READ_VARIABLE
 from hunch_duckdb.errors import HunchError
 from hunch_duckdb.spec.quoting import literal
@@ -19,7 +19,7 @@ _BUILT = ("model", "snapshot", "seed")
 
 def price_models(
     selection: Sequence[str], options: Sequence[str], variables: dict[str, Any], *, full_refresh: bool
-) -> tuple[Pricing, list[Price]]:
+) -> tuple[Pricing, list[ModelCost]]:
     """`selection` is dbt's arguments that choose nodes, and `options` those that every command takes."""
     with TemporaryDirectory() as scratch:
         # A target path of its own keeps the last build's artifacts, which `dbt retry` and `state:` read.

@@ -4,16 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from hunch_duckdb.errors import HunchError
+from hunch_duckdb.process import between_forks
 
 if TYPE_CHECKING:
     from hunch_duckdb.agents.agent_spec import spec_from_agent
     from hunch_duckdb.agents.model_spec import spec_from_model
     from hunch_duckdb.agents.outputs import judge_model, to_model
-    from hunch_duckdb.judging.budget import Budget
-    from hunch_duckdb.judging.loading import columns, load
     from hunch_duckdb.online import ajudge, judge
+    from hunch_duckdb.pipeline.loading import columns, load
+    from hunch_duckdb.remote.budget import Budget
     from hunch_duckdb.spec.yaml_text import spec_yaml
-    from hunch_duckdb.sql import register
+    from hunch_duckdb.sql.register import register
 
 __all__ = [
     "Budget",
@@ -32,13 +33,13 @@ __all__ = [
 
 # Imported on first use, so that `hunch --help` and `dbt parse` do not wait for DuckDB and Arrow.
 _MODULES = {
-    "Budget": "judging.budget",
+    "Budget": "remote.budget",
     "ajudge": "online",
-    "columns": "judging.loading",
+    "columns": "pipeline.loading",
     "judge": "online",
     "judge_model": "agents.outputs",
-    "load": "judging.loading",
-    "register": "sql",
+    "load": "pipeline.loading",
+    "register": "sql.register",
     "spec_from_agent": "agents.agent_spec",
     "spec_from_model": "agents.model_spec",
     "spec_yaml": "spec.yaml_text",
@@ -50,7 +51,8 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        value = globals()[name] = getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+        with between_forks:  # A child that inherited a half-imported module would wait for it for ever.
+            value = globals()[name] = getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
         return value
 
     def __dir__() -> list[str]:

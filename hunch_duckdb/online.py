@@ -1,32 +1,33 @@
-"""The application door: one row at a time, with the same keys and store as SQL."""
+"""`judge` and `ajudge`: one row at a time, with the same keys and store as SQL."""
 
 import asyncio
 import json
 import os
 import threading
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
+from hunch_duckdb.engines.registry import url_variables
 from hunch_duckdb.errors import ArgumentError, SourceError
-from hunch_duckdb.judging import limits
-from hunch_duckdb.judging.loading import load
-from hunch_duckdb.judging.pipeline import Pipeline
-from hunch_duckdb.judging.run import Preview
-from hunch_duckdb.process import between_forks
+from hunch_duckdb.pipeline.loading import load
+from hunch_duckdb.pipeline.missing import DryRun
+from hunch_duckdb.pipeline.pipeline import Pipeline
+from hunch_duckdb.process import PerProcess, between_forks
 from hunch_duckdb.sources.objects import as_text
 from hunch_duckdb.spec.loading import SpecInput, spec_files
 
 _NOT_FIELDS = ("max_cost", "store", "on_error", "node", "shadow")
 """Extra fields are ignored, but a cap must not be."""
-_SETTINGS = (
-    "HUNCH_STORE",
-    "HUNCH_SYSTEMONE_URL",
-    *(f"{provider}_BASE_URL" for provider in ("TYPESAFE", "OPENAI", "DEEPSEEK", "OPENROUTER")),
-)
+
+# An event loop's own pool has about as many threads as cores, which is too few rows at once.
+_asking_threads = PerProcess(lambda: ThreadPoolExecutor(64, "hunch"))
+# These are apart, so that a stored row never queues behind rows that are being asked.
+_lookup_threads = PerProcess(lambda: ThreadPoolExecutor(4, "hunch-lookup"))
 
 
 def judge(spec: SpecInput | Pipeline, row: Mapping[str, Any] | None = None, /, **fields: Any) -> Any:
@@ -40,18 +41,18 @@ def judge(spec: SpecInput | Pipeline, row: Mapping[str, Any] | None = None, /, *
 
 async def ajudge(spec: SpecInput | Pipeline, row: Mapping[str, Any] | None = None, /, **fields: Any) -> Any:
     """`judge`, without blocking the event loop. Once it is cancelled, it starts no request."""
-    loop, preview, cancelled = asyncio.get_running_loop(), Preview(), threading.Event()
+    loop, dry_run, cancelled = asyncio.get_running_loop(), DryRun(), threading.Event()
 
     def look_up() -> tuple[Callable[..., Any], Any]:
         decide = _prepare(spec, row, fields)
-        return decide, decide(preview=preview)
+        return decide, decide(on_missing=dry_run)
 
-    decide, stored = await loop.run_in_executor(limits.lookup_threads.get(), look_up)
-    if not preview.incomplete:
+    decide, stored = await loop.run_in_executor(_lookup_threads.get(), look_up)
+    if not dry_run.incomplete:
         return stored
     try:
         ask = partial(decide, cancelled=cancelled.is_set)
-        return await loop.run_in_executor(limits.waiting_threads.get(), ask)
+        return await loop.run_in_executor(_asking_threads.get(), ask)
     finally:
         cancelled.set()
 
@@ -64,9 +65,9 @@ def _prepare(
         return partial(_decide, pipeline, _as_batch(pipeline, row, fields))
 
 
-def _decide(pipeline: Pipeline, batch: Mapping[str, pa.Array], **terms: Any) -> Any:
+def _decide(pipeline: Pipeline, batch: Mapping[str, pa.Array], **settings: Any) -> Any:
     # A service must not stop by surprise, so it has no default cap.
-    run = pipeline.new_run(id=pipeline.id, default_cap=False, stops_on_interrupt=False, **terms)
+    run = pipeline.new_run(id=pipeline.id, default_cap=False, stops_on_ctrl_c=False, **settings)
     return pipeline.judge(batch, run).first_row()
 
 
@@ -109,7 +110,8 @@ def cached_pipeline(spec: SpecInput | Pipeline, base: str | os.PathLike[str] = "
         text = json.dumps(spec, default=os.fspath)
     except (OSError, TypeError, ValueError):
         return load(spec, base)
-    return _load(text, os.fspath(base), (version, os.getcwd(), *map(os.environ.get, _SETTINGS)))  # noqa: PTH109
+    settings = map(os.environ.get, ("HUNCH_STORE", *url_variables()))
+    return _load(text, os.fspath(base), (version, os.getcwd(), *settings))  # noqa: PTH109
 
 
 @lru_cache(maxsize=64)

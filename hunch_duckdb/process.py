@@ -8,17 +8,12 @@ import ctypes
 import os
 import threading
 from collections.abc import Callable
-from contextlib import suppress
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Generic, TypeVar
 from weakref import WeakSet
 
 # These lock themselves before a fork. The newest hook runs first, so importing them puts ours ahead.
 import concurrent.futures.thread  # noqa: F401  # isort: skip
 import logging  # noqa: F401  # isort: skip
-import filelock  # noqa: F401  # isort: skip
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
 
 T = TypeVar("T")
 
@@ -128,14 +123,3 @@ class PerProcess(Generic[T]):
         # Never finalized, even on exit: that would release what the parent holds, or wait for its threads.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._made))
         self._made = []
-
-
-def private_duckdb(**settings: str | int) -> "DuckDBPyConnection":
-    """An in-memory DuckDB apart from the user's: querying theirs from inside a function would hang."""
-    import duckdb
-
-    connection = duckdb.connect(config={"autoinstall_known_extensions": False, **settings})
-    # In Jupyter without ipywidgets there is no progress bar, and DuckDB refuses even to turn it off.
-    with suppress(duckdb.InvalidInputException):
-        connection.execute("set enable_progress_bar = false").fetchall()
-    return connection

@@ -4,7 +4,7 @@ import duckdb
 import pytest
 from hypothesis import settings
 
-from hunch_duckdb.judging import limits
+from hunch_duckdb.remote.budget import process_budget
 from tests.loopback import KEY, Loopback
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -24,7 +24,7 @@ def isolated(monkeypatch, tmp_path):
     monkeypatch.setenv("HUNCH_STORE", str(tmp_path / ".hunch" / "store.duckdb"))
     monkeypatch.setenv("DBT_SEND_ANONYMOUS_USAGE_STATS", "false")
     monkeypatch.setenv("DO_NOT_TRACK", "1")
-    monkeypatch.setattr(limits.process_budget, "spent", 0.0)
+    monkeypatch.setattr(process_budget, "spent", 0.0)
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from hunch_duckdb.agents.assembly import add_settings, checked_spec, engine_name, judgment_name, named_once
 from hunch_duckdb.agents.fields import question_name, schema_fields, settings_of
+from hunch_duckdb.engines.registry import model_problem
 from hunch_duckdb.errors import HunchError
-from hunch_duckdb.spec.model_names import model_problem
 
 if TYPE_CHECKING:
     from pydantic_ai import Agent

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from hunch_duckdb.errors import HunchError, suggest
-from hunch_duckdb.spec.loading import load_project
+from hunch_duckdb.pipeline.checks import load_project
 from hunch_duckdb.spec.yaml_text import as_written
 
 Questions = dict[str, dict[str, Any]]

@@ -14,7 +14,7 @@ from hunch_duckdb.spec.loading import SpecInput
 from hunch_duckdb.spec.models import NONE_OPTION
 
 if TYPE_CHECKING:
-    from hunch_duckdb.judging.pipeline import Pipeline
+    from hunch_duckdb.pipeline.pipeline import Pipeline
 
 T = TypeVar("T")
 Answer = Mapping[str, Any]

@@ -9,26 +9,23 @@ from datetime import datetime
 from functools import cache
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 from urllib.parse import urlsplit
 
 import pyarrow as pa
 
 from hunch_duckdb.agents.assembly import engine_name
-from hunch_duckdb.engines.registry import open_engine
+from hunch_duckdb.engines.registry import model_problem, open_engine
 from hunch_duckdb.engines.remote import same_model
-from hunch_duckdb.engines.systemone import Jev, SystemOne, read_answer
+from hunch_duckdb.engines.systemone import SystemOne, read_answer
 from hunch_duckdb.errors import EngineError
-from hunch_duckdb.judging.keys import question_key, state_keys
+from hunch_duckdb.pipeline.keys import question_key, state_keys
+from hunch_duckdb.sources.file import BATCH_ROWS
 from hunch_duckdb.sources.otel import DecideSpan, decide_spans
-from hunch_duckdb.sources.part import BATCH_ROWS
-from hunch_duckdb.spec.model_names import model_problem
 from hunch_duckdb.spec.prompt import Prompt
 from hunch_duckdb.store.journal import Answer, Entries
 from hunch_duckdb.store.store import Store
 from hunch_duckdb.store.transfer import import_answers
-
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 class Imported(NamedTuple):
@@ -106,16 +103,13 @@ def _engines(provider: str, asked: str, served: str, host: str | None, port: int
     if not models:
         raise _UnusableError(f"{provider}:{served} is not a pinned model of Jev or a System One server")
     try:
-        engines = [each for model in models if isinstance(each := open_engine(model, Path()), SystemOne)]
+        engines = [cast(SystemOne, open_engine(model, Path())) for model in models]
     except EngineError as error:
         raise _UnusableError(str(error)) from error
-    ours, is_jev = urlsplit(engines[0].endpoint.url), isinstance(engines[0], Jev)
-    usual = _DEFAULT_PORTS[ours.scheme]
-    if ours.hostname != host or not (is_jev or (ours.port or usual) == (port or usual)):
-        variable = "TYPESAFE_BASE_URL" if is_jev else "HUNCH_SYSTEMONE_URL"
-        theirs = f"{host}:{port}" if port else host
+    if not engines[0].is_served_at(host, port):
+        theirs, ours = f"{host}:{port}" if port else host, urlsplit(engines[0].endpoint.url).netloc
         raise _UnusableError(
-            f"{theirs} answered, but hunch asks {ours.netloc}. Set {variable} to that server."
+            f"{theirs} answered, but hunch asks {ours}. Set {engines[0].url_variable} to that server."
         )
     return engines
 

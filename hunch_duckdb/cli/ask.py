@@ -12,11 +12,11 @@ import yaml
 from hunch_duckdb.cli import options
 from hunch_duckdb.cli.session import command_run, open_pipeline
 from hunch_duckdb.cli.terminal import say, say_table
+from hunch_duckdb.datasets.dataset import Results, judge_datasets, open_datasets
 from hunch_duckdb.display import one_line
 from hunch_duckdb.errors import HunchError, SourceError
-from hunch_duckdb.sources.feeds import Results, judge_feeds, open_feeds
+from hunch_duckdb.pipeline.checks import load_project
 from hunch_duckdb.sources.reader import Source, open_source
-from hunch_duckdb.spec.loading import load_project
 from hunch_duckdb.spec.models import DEFAULT_MODEL, CsvSettings
 from hunch_duckdb.spec.yaml_text import spec_yaml
 
@@ -76,7 +76,7 @@ def command(
     pipeline = open_pipeline(path, max_cost=max_cost)
     say(f"Wrote {path}. {pipeline.project.last.spec.model} reads: {', '.join(pipeline.project.columns)}")
     with command_run(pipeline) as run:
-        table = judge_feeds(open_feeds(pipeline, sample=sample), run, _collect)
+        table = judge_datasets(open_datasets(pipeline, sample=sample), run, _collect)
     _show(table)
     quoted = shlex.quote(str(path))
     say(f"\n{run.tally}.\nNext: hunch run {quoted} --output answers.csv")
@@ -160,11 +160,11 @@ def _may_replace(old: bytes, new: bytes, *, new_model: bool) -> bool:
 
 def _collect(results: Results) -> pa.Table:
     tables = []
-    for feed, judged in results:
-        judgment = feed.pipeline.project.last
+    for dataset, judged in results:
+        judgment = dataset.pipeline.project.last
         [answers] = judged.answers().flatten()
         text = pc.binary_join_element_wise(*judged.states(judgment).flatten(), " | ")
-        table = pa.Table.from_struct_array(answers).append_column("key", judged.inputs[feed.key])
+        table = pa.Table.from_struct_array(answers).append_column("key", judged.inputs[dataset.key])
         tables.append(table.append_column("text", pc.utf8_slice_codeunits(text, 0, 200)).filter(judged.live))
     return pa.concat_tables(tables)
 

@@ -6,8 +6,9 @@ import click
 from hunch_duckdb.cli import options
 from hunch_duckdb.cli.session import open_pipeline
 from hunch_duckdb.cli.terminal import say
-from hunch_duckdb.judging.budget import format_dollars
-from hunch_duckdb.sources.feeds import open_feeds, preview_feeds
+from hunch_duckdb.datasets.dataset import estimate_datasets, open_datasets
+from hunch_duckdb.pipeline.missing import require_affordable
+from hunch_duckdb.remote.budget import format_dollars
 
 
 @click.command("compile")
@@ -36,18 +37,23 @@ def command(
     """
     pipeline = open_pipeline(path, model=model, node=node, max_cost=max_cost)
     run = pipeline.new_run()
-    preview = preview_feeds(open_feeds(pipeline, source=source, sample=sample), run)
-    for (judgment, engine), quote in preview.quotes.items():
+    dry_run = estimate_datasets(open_datasets(pipeline, source=source, sample=sample), run)
+    for (judgment, engine), estimate in dry_run.estimates.items():
         say(f"{judgment} on {engine}", bold=True)
-        if quote.first_request:
-            say(json.dumps(quote.first_request, indent=2, ensure_ascii=False))
-            if quote.at_most:
+        if estimate.first_request:
+            say(json.dumps(estimate.first_request, indent=2, ensure_ascii=False))
+            if estimate.at_most:
                 say("Any upstream answer in its state is shown empty until that is stored.")
-        say(f"{quote}\n")
-    unknown = any(quote.dollars is None for quote in preview.quotes.values())
+        say(f"{estimate}\n")
+    dollars = sum(estimate.dollars or 0 for estimate in dry_run.estimates.values())
+    unknown = any(estimate.dollars is None for estimate in dry_run.estimates.values())
     more = ", and more at an unknown price" if unknown else ""
-    say(f"Estimate: {format_dollars(preview.dollars)}{more}. Nothing was sent.")
-    asks = (ask for judgment in pipeline.project.judgments.values() for ask in judgment.asks.values())
-    if preview.incomplete and any(ask.escalate for ask in asks):
+    say(f"Estimate: {format_dollars(dollars)}{more}. Nothing was sent.")
+    questions = (
+        question
+        for judgment in pipeline.project.judgments.values()
+        for question in judgment.questions.values()
+    )
+    if dry_run.incomplete and any(question.escalate for question in questions):
         say("Escalations of answers that are not stored yet are not counted.")
-    run.require_affordable(preview)
+    require_affordable(dry_run.estimates.values(), run.budgets)

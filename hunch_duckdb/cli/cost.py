@@ -6,7 +6,7 @@ import yaml
 
 from hunch_duckdb.cli.terminal import say, say_table
 from hunch_duckdb.errors import HunchError
-from hunch_duckdb.judging.budget import format_dollars
+from hunch_duckdb.remote.budget import format_dollars
 
 
 def _read_variables(_context: click.Context, _parameter: click.Parameter, text: str) -> dict[str, Any]:
@@ -52,17 +52,17 @@ def command(
     pricing, prices = price_models(chosen, _flags(**options), variables, full_refresh=full_refresh)
     rows = []
     for price in prices:
-        for (judgment, engine), quote in price.quotes.items():
-            bound = "up to " if quote.at_most else ""
+        for (judgment, engine), estimate in price.estimates.items():
+            bound = "up to " if estimate.at_most else ""
             counts = (
-                f"{quote.rows:,}",
-                f"{quote.stored:,}",
-                f"{bound}{quote.to_ask:,}",
-                f"{quote.requests:,}",
+                f"{estimate.rows:,}",
+                f"{estimate.stored:,}",
+                f"{bound}{estimate.to_ask:,}",
+                f"{estimate.requests:,}",
             )
-            dollars = "unknown" if quote.dollars is None else format_dollars(quote.dollars)
+            dollars = "unknown" if estimate.dollars is None else format_dollars(estimate.dollars)
             rows.append((price.model.name, judgment, engine, *counts, dollars))
-        if not price.quotes and price.model.sql:
+        if not price.estimates and price.model.sql:
             rows.append((price.model.name, "", "", "0", "0", "0", "0", format_dollars(0)))
     if rows:
         header = ("model", "judgment", "engine", "distinct rows", "stored", "to ask", "requests", "estimate")
@@ -72,11 +72,11 @@ def command(
     for price in prices:
         if price.caveat:
             say(f"{price.model.name}: {price.caveat}.")
-    if sum(bool(price.quotes) for price in prices) > 1:
+    if sum(bool(price.estimates) for price in prices) > 1:
         say("An answer that several models need is counted for the first.")
     if pricing.computed:
         say(f"{pricing.computed:,} free local answers were computed and stored, to price the rest.")
-    estimates = [quote.dollars for price in prices for quote in price.quotes.values()]
+    estimates = [estimate.dollars for price in prices for estimate in price.estimates.values()]
     more = ", and more at an unknown price" if None in estimates else ""
     say(f"Estimate: {format_dollars(sum(filter(None, estimates)))}{more}. Nothing was sent.")
     pricing.require_affordable(prices)

@@ -8,12 +8,12 @@ from hunch_duckdb.cli.diff_report import conclusion, diff_markdown, print_diff
 from hunch_duckdb.cli.prose import add_step_summary, say_wrapped
 from hunch_duckdb.cli.session import command_run, open_pipeline
 from hunch_duckdb.cli.terminal import complain, say
+from hunch_duckdb.datasets.dataset import open_datasets
 from hunch_duckdb.errors import SpecError
-from hunch_duckdb.judging.run import OnError
-from hunch_duckdb.measure.against import RevisionError, load_against
-from hunch_duckdb.measure.diffing import diff_feeds
+from hunch_duckdb.measure.baseline import RevisionError, load_against
+from hunch_duckdb.measure.diffing import diff_datasets
 from hunch_duckdb.measure.results import VERSION
-from hunch_duckdb.sources.feeds import open_feeds
+from hunch_duckdb.pipeline.run import OnError
 from hunch_duckdb.spec.project import Project
 
 
@@ -86,10 +86,10 @@ def command(
     old = open_against(path, against or str(path.resolve()), node) or Project(
         new.name, {}, new.base, nested=True
     )
-    feeds = open_feeds(pipeline, source=source, sample=sample) if old.judgments else []
+    datasets = open_datasets(pipeline, source=source, sample=sample) if old.judgments else []
     with command_run(pipeline, on_error) as run:
-        diff = {"version": VERSION, "against": against or str(path)} | diff_feeds(
-            feeds, old, new, run, limit=limit
+        diff = {"version": VERSION, "against": against or str(path)} | diff_datasets(
+            datasets, old, new, run, limit=limit
         )
     add_step_summary(diff_markdown(diff))
     if style == "text":

@@ -9,12 +9,11 @@ import click
 from hunch_duckdb.cli import options
 from hunch_duckdb.cli.terminal import say, say_table
 from hunch_duckdb.display import one_line
-from hunch_duckdb.engines.student_folder import ARRAYS, Kind, check_students
+from hunch_duckdb.engines.student.folder import ARRAYS, Kind
 from hunch_duckdb.errors import HunchError
-from hunch_duckdb.judging.budget import format_dollars
-from hunch_duckdb.judging.spec_checks import CHECKS
 from hunch_duckdb.measure.wording import percent
-from hunch_duckdb.spec.loading import load_project
+from hunch_duckdb.pipeline.checks import load_project
+from hunch_duckdb.remote.budget import format_dollars
 
 if TYPE_CHECKING:
     from hunch_duckdb.distill.cascade import Cascade
@@ -83,13 +82,12 @@ def command(
     from hunch_duckdb.distill.distilling import distill, earlier_student
 
     # A spec whose student is out of date is just what this command is for.
-    checks = [each for each in CHECKS if each is not check_students]
-    project = load_project(path, checks=checks)
+    project = load_project(path, retraining=True)
     if not node and len(project.judgments) > 1:
         raise click.UsageError(f"A student learns one judgment. Give --node: {', '.join(project.judgments)}.")
     name = node or project.last.name
     earlier = earlier_student(project.only(name).last)
-    project = (load_project(path, model=model, checks=checks) if model else project).only(name)
+    project = (load_project(path, model=model, retraining=True) if model else project).only(name)
     done = distill(
         project, student, earlier=earlier, folder=output, source=source, holdout=holdout, agreement=agreement
     )

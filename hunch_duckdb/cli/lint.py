@@ -7,9 +7,8 @@ import click
 from hunch_duckdb.cli import options
 from hunch_duckdb.cli.terminal import say
 from hunch_duckdb.errors import Problem, SpecError
-from hunch_duckdb.judging.spec_checks import CHECKS
+from hunch_duckdb.pipeline.checks import load_project
 from hunch_duckdb.sources.needed import check_header
-from hunch_duckdb.spec.loading import load_project
 from hunch_duckdb.spec.schema import json_schema
 
 
@@ -35,9 +34,7 @@ def command(paths: tuple[Path, ...], source: str | None, model: str | None, sche
     problems: list[Problem] = []
     for path in paths:
         try:
-            project = load_project(
-                path, model=model, checks=[*CHECKS, partial(check_header, replacement=source)]
-            )
+            project = load_project(path, model=model, check=partial(check_header, replacement=source))
         except SpecError as error:
             problems += error.problems
         else:

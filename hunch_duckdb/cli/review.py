@@ -11,15 +11,15 @@ from hunch_duckdb.cli.diff import open_against
 from hunch_duckdb.cli.prose import WIDTH, say_wrapped, shown_path
 from hunch_duckdb.cli.session import command_run, open_pipeline
 from hunch_duckdb.cli.terminal import say
+from hunch_duckdb.datasets.dataset import open_datasets
 from hunch_duckdb.display import counted, one_line, printable
 from hunch_duckdb.errors import suggest
-from hunch_duckdb.judging.run import OnError
-from hunch_duckdb.measure.bench import Bench
+from hunch_duckdb.measure.database import MetricsDatabase
 from hunch_duckdb.measure.diffing import judge_both
 from hunch_duckdb.measure.queue import KINDS, Item, review_queue
 from hunch_duckdb.measure.reviews import Verdict, VerdictLog, reviews_path
 from hunch_duckdb.measure.wording import state_text
-from hunch_duckdb.sources.feeds import open_feeds
+from hunch_duckdb.pipeline.run import OnError
 from hunch_duckdb.spec.checks import match_label
 from hunch_duckdb.spec.prompt import as_text
 
@@ -74,19 +74,19 @@ def command(
     """
     pipeline = open_pipeline(path, model=model, node=node, max_cost=max_cost)
     project = pipeline.project
-    known = [name for each in project.judgments.values() for name in (*each.multis, *each.asks)]
+    known = [name for each in project.judgments.values() for name in (*each.multis, *each.questions)]
     if question is not None and question not in known:
         raise click.BadParameter(
             f"there is no such question. {suggest(question, known)}", param_hint="--question"
         )
     old = open_against(path, against, node) if against else None
-    feeds = open_feeds(pipeline, source=source, sample=sample)
+    datasets = open_datasets(pipeline, source=source, sample=sample)
     with command_run(pipeline, on_error) as run:
-        judged = judge_both(feeds, old, project, run, whole=True)
+        judged = judge_both(datasets, old, project, run, keep_distribution=True)
     if run.tally.saved:
         say(f"{run.tally}.")
-    with Bench() as bench:
-        queue = review_queue(bench, judged, audits=audit, only=node, question=question)
+    with MetricsDatabase() as db:
+        queue = review_queue(db, judged, audits=audit, only=node, question=question)
         if not queue:
             say("Nothing to review. For a larger random audit, raise --audit.")
             return
@@ -96,22 +96,22 @@ def command(
             for item in queue[:limit]:
                 _list(item)
         else:
-            _Session(bench, queue[:limit], reviewer or getpass.getuser()).run()
+            _Session(db, queue[:limit], reviewer or getpass.getuser()).run()
 
 
 def _list(item: Item) -> None:
     others = "".join(
         f", {who} {label}" for who, label in [("key", item.key), ("against", item.against)] if label
     )
-    named = f"{item.judgment.name}.{item.ask.name}, row {one_line(item.shown_id, 40)}"
+    named = f"{item.judgment.name}.{item.question.name}, row {one_line(item.shown_id, 40)}"
     say_wrapped(f"{named}: {item.label} (p {item.p:.2f}){others}", f"  {item.kind:<10}")
     say(f"{'':12}{one_line(state_text(item.state), WIDTH - 12)}")
 
 
 class _Session:
-    def __init__(self, bench: Bench, queue: list[Item], reviewer: str) -> None:
+    def __init__(self, db: MetricsDatabase, queue: list[Item], reviewer: str) -> None:
         self._queue, self._reviewer = queue, reviewer
-        self._logs = {reviews_path(item.judgment): VerdictLog(item.judgment, bench.con) for item in queue}
+        self._logs = {reviews_path(item.judgment): VerdictLog(item.judgment, db.con) for item in queue}
         self._passed: list[VerdictLog | None] = []
         """For each item behind us, where its verdict went, or None if it was skipped."""
 
@@ -169,14 +169,14 @@ class _Session:
 
 def _both(item: Item) -> list[str]:
     """A label that the other spec had and this one lacks cannot become gold."""
-    return item.rivals if item.against in (None, *item.ask.labels) else []
+    return item.rivals if item.against in (None, *item.question.labels) else []
 
 
 def _choices(item: Item) -> dict[str, str]:
     """By key. A few options keep the spec's order, so that fingers can learn them; of many, the likeliest."""
-    labels = item.ask.labels
-    if item.ask.type != "choice":
-        return dict(zip("yn" if item.ask.type == "noul" else "0123456789", labels, strict=False))
+    labels = item.question.labels
+    if item.question.type != "choice":
+        return dict(zip("yn" if item.question.type == "noul" else "0123456789", labels, strict=False))
     offered = [*labels, *(label for label in item.keyed if label not in labels)]
     if len(offered) > 9:
         odds = item.odds
@@ -188,7 +188,7 @@ def _choices(item: Item) -> dict[str, str]:
 
 def _show(item: Item, choices: dict[str, str], progress: str) -> None:
     say(f"\n{'-' * WIDTH}")
-    named = f"{item.judgment.name}.{item.ask.name}, row {one_line(item.shown_id, 40)}"
+    named = f"{item.judgment.name}.{item.question.name}, row {one_line(item.shown_id, 40)}"
     say_wrapped(f"{progress} {named}: {KINDS[item.kind]}", bold=True)
     state = item.state
     for name, text in ({"": state} if isinstance(state, str) else state).items():
@@ -196,8 +196,11 @@ def _show(item: Item, choices: dict[str, str], progress: str) -> None:
         for line in printable(text).splitlines():
             say(textwrap.fill(line, WIDTH, initial_indent="  | ", subsequent_indent="  | ") or "  |")
     say()
-    say_wrapped(as_text(item.ask.prompt.instructions), "  ", bold=True)
-    odds, described = item.odds, dict(zip(item.ask.prompt.labels, item.ask.prompt.descriptions, strict=True))
+    say_wrapped(as_text(item.question.prompt.instructions), "  ", bold=True)
+    odds, described = (
+        item.odds,
+        dict(zip(item.question.prompt.labels, item.question.prompt.descriptions, strict=True)),
+    )
     for key, label in choices.items():
         said = [
             ("model", label == item.label),
@@ -210,9 +213,11 @@ def _show(item: Item, choices: dict[str, str], progress: str) -> None:
             f"  {key}  {odds.get(label, 0):4.0%}  ",
             color="yellow" if marks else None,
         )
-        if described.get(label) and item.ask.type != "score":
+        if described.get(label) and item.question.type != "score":
             say(f"{'':13}{one_line(as_text(described[label]), WIDTH - 13)}")
-    more = ["b both right"] * bool(_both(item)) + ["/ type a label"] * (len(item.ask.labels) > len(choices))
+    more = ["b both right"] * bool(_both(item)) + ["/ type a label"] * (
+        len(item.question.labels) > len(choices)
+    )
     say("\n  " + "  ".join(more) if more else "")
     say("  a ambiguous  c needs context  s skip  u undo  q quit")
 
@@ -228,6 +233,8 @@ def _read_key() -> str:
 def _typed_label(item: Item) -> str | None:
     click.echo("  label: ", nl=False)
     typed = sys.stdin.readline().strip()
-    if not (label := match_label(item.ask, typed)):
-        say_wrapped(f"That is not a label. {suggest(typed, item.ask.labels)} Press / to try again.", "  ")
+    if not (label := match_label(item.question, typed)):
+        say_wrapped(
+            f"That is not a label. {suggest(typed, item.question.labels)} Press / to try again.", "  "
+        )
     return label

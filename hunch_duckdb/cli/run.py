@@ -5,9 +5,9 @@ import click
 from hunch_duckdb.cli import options
 from hunch_duckdb.cli.session import command_run, open_pipeline
 from hunch_duckdb.cli.terminal import say
-from hunch_duckdb.judging.run import OnError
-from hunch_duckdb.sources.feeds import open_feeds
-from hunch_duckdb.sources.output import chosen_output, default_outputs, write_outputs
+from hunch_duckdb.datasets.dataset import open_datasets
+from hunch_duckdb.datasets.output import chosen_output, default_outputs, write_outputs
+from hunch_duckdb.pipeline.run import OnError
 
 
 @click.command("run")
@@ -39,8 +39,8 @@ def command(
       hunch run hunch/triage.yml --output triage.csv --max-cost 0.50
     """
     pipeline = open_pipeline(path, model=model, node=node, max_cost=max_cost)
-    feeds = open_feeds(pipeline, source=source, sample=sample)
-    outputs = [chosen_output(feeds, output)] if output else default_outputs(feeds)
+    datasets = open_datasets(pipeline, source=source, sample=sample)
+    outputs = [chosen_output(datasets, output)] if output else default_outputs(datasets)
     with command_run(pipeline, on_error) as run:
         rows = write_outputs(outputs, run)
         say(f"Judged {rows:,} rows; {run.tally}.")

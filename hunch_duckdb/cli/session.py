@@ -7,18 +7,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from hunch_duckdb.cli.terminal import complain, show_status
-from hunch_duckdb.judging.budget import Budget
-from hunch_duckdb.judging.loading import pipeline_for
-from hunch_duckdb.judging.pipeline import Pipeline
-from hunch_duckdb.judging.run import OnError, Run, Tally
-from hunch_duckdb.judging.spec_checks import CHECKS
-from hunch_duckdb.spec.loading import load_project
+from hunch_duckdb.pipeline.checks import load_project
+from hunch_duckdb.pipeline.loading import pipeline_for
+from hunch_duckdb.pipeline.pipeline import Pipeline
+from hunch_duckdb.pipeline.run import OnError, Run
+from hunch_duckdb.remote.budget import Budget
+from hunch_duckdb.remote.tally import Tally
 
 
 def open_pipeline(
     path: Path, *, model: str | None = None, node: str | None = None, max_cost: float | None = None
 ) -> Pipeline:
-    project = load_project(path, model=model, checks=CHECKS)
+    project = load_project(path, model=model)
     budget = Budget(max_cost, name="--max-cost")
     return pipeline_for(project.only(node) if node else project, budget)
 

@@ -6,7 +6,7 @@ import click
 from hunch_duckdb.agents.spans import import_spans
 from hunch_duckdb.cli.terminal import say, say_table
 from hunch_duckdb.errors import SourceError
-from hunch_duckdb.judging.budget import format_dollars
+from hunch_duckdb.remote.budget import format_dollars
 from hunch_duckdb.sources.location import find_files
 from hunch_duckdb.store import transfer
 from hunch_duckdb.store.location import find_store, local_path

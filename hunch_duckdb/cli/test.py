@@ -7,7 +7,8 @@ from hunch_duckdb.cli.prose import add_step_summary, say_wrapped, shown_path
 from hunch_duckdb.cli.scorecard import JUNIT_MARK, as_junit, as_markdown, print_results
 from hunch_duckdb.cli.session import command_run, open_pipeline
 from hunch_duckdb.cli.terminal import say
-from hunch_duckdb.judging.run import OnError
+from hunch_duckdb.datasets.dataset import open_datasets
+from hunch_duckdb.files import is_writable
 from hunch_duckdb.measure.results import (
     assemble,
     latest_path,
@@ -17,10 +18,9 @@ from hunch_duckdb.measure.results import (
     write_whole,
     writing,
 )
-from hunch_duckdb.measure.scoring import score_feeds
+from hunch_duckdb.measure.scoring import score_datasets
 from hunch_duckdb.measure.wording import verdict
-from hunch_duckdb.sources.feeds import open_feeds
-from hunch_duckdb.store.location import is_writable
+from hunch_duckdb.pipeline.run import OnError
 
 
 @click.command("test")
@@ -66,9 +66,9 @@ def command(
         with writing(earlier):
             earlier.unlink(missing_ok=True)
     pipeline = open_pipeline(path, model=model, node=node, max_cost=max_cost)
-    feeds = open_feeds(pipeline, source=source, sample=sample)
+    datasets = open_datasets(pipeline, source=source, sample=sample)
     with command_run(pipeline, on_error) as run:
-        scores = score_feeds(feeds, run)
+        scores = score_datasets(datasets, run)
     results = assemble(path, scores, given)
     print_results(results)
     add_step_summary(as_markdown(results))

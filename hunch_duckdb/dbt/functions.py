@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
+from hunch_duckdb.engines.registry import engine_class
 from hunch_duckdb.errors import EngineError, Problem, SpecError
-from hunch_duckdb.judging.pipeline import Pipeline
-from hunch_duckdb.judging.spec_checks import CHECKS
-from hunch_duckdb.spec.loading import load_project, spec_files
-from hunch_duckdb.spec.model_names import is_student
+from hunch_duckdb.pipeline.checks import load_project
+from hunch_duckdb.pipeline.pipeline import Pipeline
+from hunch_duckdb.spec.loading import spec_files
 from hunch_duckdb.spec.project import Judgment, Project
 from hunch_duckdb.store.location import find_store
 from hunch_duckdb.store.store import Store
@@ -44,8 +44,8 @@ class Function:
         students = [
             self.pipeline.engine(judgment, model).identity
             for judgment in self.project.judgments.values()
-            for model in models_of(judgment)
-            if is_student(model)
+            for model in judgment.models
+            if engine_class(model).trained
         ]
         return _digest([[(each.name, each.version) for each in self.returned], students])
 
@@ -57,7 +57,7 @@ class Function:
         """
         judgments = self.project.judgments.values()
         try:
-            engines = [self.pipeline.engine(each, model) for each in judgments for model in models_of(each)]
+            engines = [self.pipeline.engine(each, model) for each in judgments for model in each.models]
         except EngineError:
             return self.version
         return self.version + _digest([engine.identity for engine in engines])
@@ -68,11 +68,6 @@ class Function:
         return _digest(
             [self.version, self.project.columns, [each.spec.description for each in self.returned]]
         )
-
-
-def models_of(judgment: Judgment) -> list[str]:
-    escalations = (ask.escalate for ask in judgment.asks.values() if ask.escalate)
-    return [] if judgment.spec.union else list(dict.fromkeys([judgment.spec.model, *escalations]))
 
 
 def _digest(value: object) -> str:
@@ -86,7 +81,7 @@ def load_functions(project_dir: Path, specs: Sequence[str | Path] | None = None)
     open_store = cache(Store)
     for path, separately in _places(project_dir, specs):
         try:
-            loaded = load_project(path, checks=CHECKS)
+            loaded = load_project(path)
         except SpecError as error:
             problems += error.problems
             continue

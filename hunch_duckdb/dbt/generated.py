@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from hunch_duckdb.dbt.functions import SPEC_FOLDER, Function, load_functions, models_of
+from hunch_duckdb.dbt.functions import SPEC_FOLDER, Function, load_functions
 from hunch_duckdb.display import printable
 from hunch_duckdb.errors import HunchError
 from hunch_duckdb.spec.prompt import as_text
@@ -116,7 +116,7 @@ def _macro(function: Function, header: str) -> str:
 
 def _properties(function: Function, header: str) -> str:
     """What `dbt docs` shows."""
-    models = dict.fromkeys(model for each in function.project.judgments.values() for model in models_of(each))
+    models = dict.fromkeys(model for each in function.project.judgments.values() for model in each.models)
     lines = [
         f"{_in_markdown(each.spec.description)}\n" for each in function.returned if each.spec.description
     ]
@@ -134,17 +134,22 @@ def _properties(function: Function, header: str) -> str:
 def _questions(function: Function) -> Iterator[tuple[str, str, str, list[str]]]:
     """Each question's place in the result, its type, its wording and what it says of each label."""
     for judgment in function.returned:
-        for ask in judgment.asks.values():
-            described = dict(zip(ask.prompt.labels, ask.prompt.descriptions, strict=True))
+        for question in judgment.questions.values():
+            described = dict(zip(question.prompt.labels, question.prompt.descriptions, strict=True))
             labels = [
                 f"{label}: {as_text(described[label])}"
-                if described.get(label) and ask.type != "score"
+                if described.get(label) and question.type != "score"
                 else label
-                for label in ask.labels
-                if described.get(label) or ask.type != "noul"
+                for label in question.labels
+                if described.get(label) or question.type != "noul"
             ]
-            name = f"{judgment.name}.{ask.name}" if function.project.nested else ask.name
-            yield name, "yes/no" if ask.type == "noul" else ask.type, as_text(ask.prompt.instructions), labels
+            name = f"{judgment.name}.{question.name}" if function.project.nested else question.name
+            yield (
+                name,
+                "yes/no" if question.type == "noul" else question.type,
+                as_text(question.prompt.instructions),
+                labels,
+            )
 
 
 def _one_line(text: str) -> str:

@@ -8,7 +8,7 @@ import json
 import logging
 import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,21 +16,21 @@ from pathlib import Path
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from hunch_duckdb.call_sites import CALL_SITE, add_call_site, by_call_site
+from hunch_duckdb.compat import is_taken
 from hunch_duckdb.dbt.functions import Function, load_functions
 from hunch_duckdb.dbt.node import Node
 from hunch_duckdb.dbt.row_facts import facts, facts_type, key_redactor
 from hunch_duckdb.dbt.settings import BUY_ON_READ_VARIABLE, Settings
 from hunch_duckdb.display import counted
 from hunch_duckdb.errors import HunchError
-from hunch_duckdb.judging.budget import Budget, EnvironmentBudget, format_dollars
-from hunch_duckdb.judging.judged import Judged, answer_type, probabilities_type
-from hunch_duckdb.judging.limits import budgets_for
-from hunch_duckdb.judging.run import Preview, Run, Tally
+from hunch_duckdb.pipeline.batch import JudgedBatch
+from hunch_duckdb.pipeline.missing import DryRun, Fetch, Refuse
+from hunch_duckdb.pipeline.run import Run
+from hunch_duckdb.remote.budget import Budget, EnvironmentBudget, budgets_for, format_dollars
+from hunch_duckdb.remote.tally import Tally
 from hunch_duckdb.spec.quoting import identifier, literal
-from hunch_duckdb.sql import SqlFunction
+from hunch_duckdb.sql.function import SqlFunction, create_function, temp_macro
 from hunch_duckdb.store.store import Store
-from hunch_duckdb.udf import create_function, is_taken
 
 _BUILDING_COMMANDS = ("build", "run", "snapshot", "seed", "retry", "run-operation")
 _ALLOW = f"pass --vars '{{{BUY_ON_READ_VARIABLE}: true}}'"
@@ -57,7 +57,10 @@ class Invocation:
         self.budgets = budgets_for(
             Budget(settings.max_cost, name="profiles.yml's max_cost"), total=EnvironmentBudget()
         )
-        self._doors = {name: SqlFunction(None, each.pipeline) for name, each in self.functions.items()}
+        self._sql_functions = {
+            name: SqlFunction(each.pipeline, settings.on_error, prefix=self.prefix)
+            for name, each in self.functions.items()
+        }
         self._numbers: dict[Node, int] = {}
         self._runs: list[Run] = []
         self._lock = threading.Lock()
@@ -76,17 +79,9 @@ class Invocation:
 
     def add_functions(self, con: DuckDBPyConnection) -> None:
         """Once for each database."""
-        add_call_site(con)
         for name, function in self.functions.items():
-            project, errors = function.project, self._settings.on_error == "null"
-            for suffix, returns, shape in (
-                ("answers", answer_type(project, errors=errors), Judged.answers),
-                ("probabilities", probabilities_type(project), Judged.probabilities),
-            ):
-                call = by_call_site(partial(self._call, function, shape))
-                create_function(
-                    con, f"{self.prefix}_{suffix}_{name}", 2 + len(project.columns), returns, call
-                )
+            project = function.project
+            self._sql_functions[name].add_to(con, partial(self._call, function))
             look = partial(self._facts, function)
             create_function(
                 con, f"{self.prefix}_facts_{name}", len(project.columns), facts_type(project), look
@@ -105,11 +100,15 @@ class Invocation:
         statements = [
             f"set variable hunch_stamps = {literal(stamps)}",
             f"set variable hunch_arities = {literal(json.dumps(arities))}",
-            _macro("hunch_spec_tests", ["request"], f"{self.prefix}_spec_tests({number}, request)"),
+            temp_macro("hunch_spec_tests", ["request"], f"{self.prefix}_spec_tests({number}, request)"),
             _ANSWER_MACRO,
         ]
         for function in self.functions.values():
-            statements += self._macros_of(function, number)
+            columns = list(map(identifier, function.project.columns))
+            texts = ", ".join(f"{column}::varchar" for column in columns)
+            fingerprint = f"'{function.fingerprint}' || md5(to_json([{texts}])::varchar)"
+            statements.append(self._sql_functions[function.name].macros(number))
+            statements.append(temp_macro(f"{function.name}_fingerprint", columns, fingerprint))
         cursor.execute(";".join(statements)).fetchall()
 
     def finish(self) -> None:
@@ -136,7 +135,7 @@ class Invocation:
             on_error=self._settings.on_error,
             id=self.id,
             node=node.id,
-            refusal=self._refusal(node),
+            on_missing=Refuse(reason) if (reason := self._refusal(node)) else Fetch(),
             on_progress=show_progress,
             cancelled=self.cancelled.is_set,
         )
@@ -151,41 +150,22 @@ class Invocation:
             return f"{reader} does not buy answers. Build the model as a table first, or {_ALLOW}."
         return None
 
-    def _macros_of(self, function: Function, number: int) -> Iterator[str]:
-        columns = list(map(identifier, function.project.columns))
-        texts = ", ".join(f"{column}::varchar" for column in columns)
-        bodies = {
-            "": f"{self.prefix}_answers_{function.name}({CALL_SITE}, {number}, {texts})",
-            "_probabilities": f"{self.prefix}_probabilities_{function.name}({CALL_SITE}, {number}, {texts})",
-            "_fingerprint": f"'{function.fingerprint}' || md5(to_json([{texts}])::varchar)",
-        }
-        for suffix, body in bodies.items():
-            yield _macro(function.name + suffix, columns, body)
-
     def _call(
-        self,
-        function: Function,
-        shape: Callable[[Judged], pa.Array],
-        number: pa.ChunkedArray,
-        *given: pa.ChunkedArray,
-    ) -> pa.Array:
+        self, function: Function, number: int, arguments: Sequence[pa.ChunkedArray], keep_distribution: bool
+    ) -> JudgedBatch:
         self._used = True
-        run = self._runs[number[0].as_py()]
-        return shape(self.judge(function, given, run, whole=shape is Judged.probabilities))
-
-    def judge(self, function: Function, given: Sequence[pa.ChunkedArray], run: Run, *, whole: bool) -> Judged:
-        return self._doors[function.name].judge(given, run, whole=whole)
+        return self._sql_functions[function.name].judge(arguments, self._runs[number], keep_distribution)
 
     def _facts(self, function: Function, *given: pa.ChunkedArray) -> pa.Array:
-        looking = Run((), on_error="null", preview=Preview(compute_local=True))
-        return facts(function.pipeline, self._doors[function.name].judge(given, looking))
+        looking = Run((), on_error="null", on_missing=DryRun(compute_local=True))
+        return facts(function.pipeline, self._sql_functions[function.name].judge(given, looking))
 
     def _plan_spec_tests(self, number: pa.ChunkedArray, requests: pa.ChunkedArray) -> pa.Array:
         from hunch_duckdb.dbt.spec_tests import SpecTests, find_tested
 
         request = json.loads(requests[0].as_py())
         # Examples are a handful of rows from the spec, not from a table, so a test may buy them.
-        run = replace(self._runs[number[0].as_py()], refusal=None) if request["testing"] else None
+        run = replace(self._runs[number[0].as_py()], on_missing=Fetch()) if request["testing"] else None
         self._used |= request["testing"]
         tests = SpecTests(*find_tested(self.functions, request["judgment"]), self.prefix)
         return pa.repeat(json.dumps(tests.plan(request["relation"], request["answers"], run)), len(requests))
@@ -193,10 +173,6 @@ class Invocation:
     def _ledger(self, rows: pa.ChunkedArray) -> pa.Array:
         entries = [entry for store in self.stores for entry in store.ledger().to_pylist()]
         return pa.repeat(json.dumps(entries, default=str), len(rows))
-
-
-def _macro(name: str, parameters: Sequence[str], body: str) -> str:
-    return f"create or replace temp macro {identifier(name)}({', '.join(parameters)}) as {body}"
 
 
 def _did_work(tally: Tally) -> bool:

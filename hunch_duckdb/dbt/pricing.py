@@ -1,4 +1,4 @@
-"""Pricing dbt models: their compiled SQL runs under a preview, into a database in memory."""
+"""Pricing dbt models: their compiled SQL runs as a dry run, into a database in memory."""
 
 import re
 import threading
@@ -13,16 +13,16 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from hunch_duckdb.dbt.calls import functions_called
-from hunch_duckdb.dbt.functions import Function, models_of
+from hunch_duckdb.dbt.functions import Function
 from hunch_duckdb.dbt.incremental import REPLACES_EVERY_ROW
 from hunch_duckdb.dbt.invocation import Invocation
 from hunch_duckdb.dbt.node import Node
 from hunch_duckdb.dbt.settings import Settings
-from hunch_duckdb.engines.protocol import LocalEngine
+from hunch_duckdb.engines.registry import engine_class
 from hunch_duckdb.errors import HunchError
-from hunch_duckdb.judging.judged import Judged
-from hunch_duckdb.judging.keys import state_keys
-from hunch_duckdb.judging.run import Preview, Quote, Run
+from hunch_duckdb.pipeline.batch import JudgedBatch
+from hunch_duckdb.pipeline.keys import state_keys
+from hunch_duckdb.pipeline.missing import CostEstimate, DryRun, require_affordable
 from hunch_duckdb.spec.quoting import identifier
 
 
@@ -47,9 +47,9 @@ class Model:
 
 
 @dataclass
-class Price:
+class ModelCost:
     model: Model
-    quotes: dict[tuple[str, str], Quote] = field(default_factory=dict)
+    estimates: dict[tuple[str, str], CostEstimate] = field(default_factory=dict)
     """By judgment and engine."""
     caveat: str | None = None
     """Why the real price may be higher."""
@@ -57,10 +57,11 @@ class Price:
 
 class Pricing(Invocation):
     def __init__(self, project_dir: Path, settings: Settings) -> None:
-        super().__init__(uuid.uuid4().hex, "cost", project_dir, settings)
-        self.prefix = f"_hunch_{self.id}"
-        self._total = Preview()
-        self._preview = self._total
+        invocation_id = uuid.uuid4().hex
+        self.prefix = f"_hunch_{invocation_id}"
+        super().__init__(invocation_id, "cost", project_dir, settings)
+        self._total = DryRun()
+        self._dry_run = self._total
         self._seen: dict[str, set[int]] = {}
         self._counting = threading.Lock()
 
@@ -69,7 +70,7 @@ class Pricing(Invocation):
         """How many answers local engines have given."""
         return sum(run.tally.saved for run in self._runs)
 
-    def price(self, cursor: DuckDBPyConnection, models: Sequence[Model]) -> list[Price]:
+    def price(self, cursor: DuckDBPyConnection, models: Sequence[Model]) -> list[ModelCost]:
         """`models` are the selected ones and their ancestors, parents first."""
         self.add_functions(cursor)
         self.add_macros(cursor, Node())
@@ -79,7 +80,7 @@ class Pricing(Invocation):
         finally:
             cursor.execute(f"detach {self.prefix}").fetchall()
 
-    def _price(self, cursor: DuckDBPyConnection, models: Sequence[Model]) -> list[Price]:
+    def _price(self, cursor: DuckDBPyConnection, models: Sequence[Model]) -> list[ModelCost]:
         buyers = self._buyers(models)
         needed = set(buyers)
         for model in reversed(models):
@@ -89,7 +90,7 @@ class Pricing(Invocation):
         prices = []
         for model in models:
             # Copies share what has been counted, so an answer that two models need is priced once.
-            self._preview, self._seen = replace(self._total, quotes={}), {}
+            self._dry_run, self._seen = replace(self._total, estimates={}), {}
             if model.id in needed and model.relation and model.sql:
                 try:
                     self._stand_in(cursor, model, stand_ins, evaluate=model.id in buyers)
@@ -103,12 +104,12 @@ class Pricing(Invocation):
             )
             if hooked or (model.id in buyers and model.has_header):
                 caveat = "hooks and SQL headers are not run, so it may need more"
-                prices.append(Price(model, self._preview.quotes, caveat))
+                prices.append(ModelCost(model, self._dry_run.estimates, caveat))
             elif model.id in buyers:
-                prices.append(Price(model, self._preview.quotes, self._caveat(follows_unsure)))
+                prices.append(ModelCost(model, self._dry_run.estimates, self._caveat(follows_unsure)))
             elif model.selected and model.sql is None:
-                prices.append(Price(model, caveat="a Python model cannot be priced"))
-            if follows_unsure or self._preview.incomplete:
+                prices.append(ModelCost(model, caveat="a Python model cannot be priced"))
+            if follows_unsure or self._dry_run.incomplete:
                 unsure.add(model.id)
         return prices
 
@@ -152,16 +153,19 @@ class Pricing(Invocation):
     def _caveat(self, follows_unsure: bool) -> str | None:
         if follows_unsure:
             return "it reads answers that are not stored yet, so it may need more"
-        waiting = {judgment for (judgment, _), quote in self._preview.quotes.items() if quote.to_ask}
+        waiting = {judgment for (judgment, _), estimate in self._dry_run.estimates.items() if estimate.to_ask}
         for function in self.functions.values():
             for name, judgment in function.project.judgments.items():
-                remote = not isinstance(function.pipeline.engine(judgment), LocalEngine)
-                if name in waiting and remote and models_of(judgment)[1:]:
+                remote = engine_class(judgment.spec.model).remote
+                if name in waiting and remote and judgment.models[1:]:
                     return "escalations of answers that are not stored yet are not counted"
         return None
 
-    def judge(self, function: Function, given: Sequence[pa.ChunkedArray], run: Run, *, whole: bool) -> Judged:
+    def _call(
+        self, function: Function, number: int, given: Sequence[pa.ChunkedArray], keep_distribution: bool
+    ) -> JudgedBatch:
         """Counts each distinct row once, however often DuckDB evaluates the call."""
+        judge, run = self._sql_functions[function.name].judge, self._runs[number]
         local_first = _mixes_local_and_paid(function)
         keys = state_keys([column.combine_chunks().cast(pa.string()).fill_null("") for column in given])
         with self._counting:
@@ -170,25 +174,25 @@ class Pricing(Invocation):
             seen.update(fresh)
             if fresh:
                 rows = np.fromiter(fresh.values(), np.int64)
-                self._preview.compute_local = local_first
-                counted = replace(run, preview=self._preview)
-                judged = super().judge(
-                    function, [column.take(rows) for column in given], counted, whole=whole
+                self._dry_run.compute_local = local_first
+                counted = replace(run, on_missing=self._dry_run)
+                judged = judge(
+                    [column.take(rows) for column in given],
+                    counted,
+                    keep_distribution,
                 )
                 if len(fresh) == len(keys.high):
                     return judged
-        return super().judge(function, given, replace(run, preview=Preview(local_first)), whole=whole)
+        return judge(given, replace(run, on_missing=DryRun(local_first)), keep_distribution)
 
-    def require_affordable(self, prices: Sequence[Price]) -> None:
-        quotes = {(each.model.id, str(key)): quote for each in prices for key, quote in each.quotes.items()}
-        Run(self.budgets).require_affordable(Preview(quotes=quotes))
+    def require_affordable(self, prices: Sequence[ModelCost]) -> None:
+        require_affordable((each for price in prices for each in price.estimates.values()), self.budgets)
 
 
 def _mixes_local_and_paid(function: Function) -> bool:
     """Then what the paid engine is asked depends on the free one's answers, which are worth computing."""
     judgments = function.project.judgments.values()
-    engines = (function.pipeline.engine(each, model) for each in judgments for model in models_of(each))
-    return len({isinstance(engine, LocalEngine) for engine in engines}) == 2
+    return len({engine_class(model).remote for each in judgments for model in each.models}) == 2
 
 
 def _exists(cursor: DuckDBPyConnection, relation: str) -> bool:

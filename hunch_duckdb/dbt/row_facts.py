@@ -5,11 +5,11 @@ from functools import cache, lru_cache
 
 import pyarrow as pa
 
-from hunch_duckdb.judging.judged import Judged, answer_type
-from hunch_duckdb.judging.pipeline import Pipeline
-from hunch_duckdb.measure.bench import Bench
+from hunch_duckdb.measure.database import MetricsDatabase
 from hunch_duckdb.measure.gather import learned_rows
 from hunch_duckdb.measure.reviews import load_reviews, reviews_path
+from hunch_duckdb.pipeline.batch import JudgedBatch, answer_type
+from hunch_duckdb.pipeline.pipeline import Pipeline
 from hunch_duckdb.spec.project import Judgment, Project
 
 
@@ -34,7 +34,7 @@ def facts_type(project: Project) -> pa.DataType:
     return pa.struct({name: of(judgment) for name, judgment in project.judgments.items()})
 
 
-def facts(pipeline: Pipeline, judged: Judged) -> pa.Array:
+def facts(pipeline: Pipeline, judged: JudgedBatch) -> pa.Array:
     def of(judgment: Judgment) -> pa.Array:
         learned = pa.array(learned_rows(pipeline, judgment, [judged]))
         fields = {
@@ -47,19 +47,19 @@ def facts(pipeline: Pipeline, judged: Judged) -> pa.Array:
     return _struct({name: of(judgment) for name, judgment in pipeline.project.judgments.items()})
 
 
-def _earlier(judgment: Judgment, judged: Judged) -> pa.Array:
+def _earlier(judgment: Judgment, judged: JudgedBatch) -> pa.Array:
     if not (path := reviews_path(judgment)).exists():
         return pa.nulls(judged.size, pa.string())
     return _recogniser(judgment, path.stat().st_mtime_ns)(judged)
 
 
 @lru_cache(32)
-def _recogniser(judgment: Judgment, modified: int) -> Callable[[Judged], pa.Array]:
+def _recogniser(judgment: Judgment, modified: int) -> Callable[[JudgedBatch], pa.Array]:
     """The file is read once, not for each batch."""
     from hunch_duckdb.measure.recognition import Recogniser
 
-    with Bench() as bench:
-        verdicts = load_reviews(bench, judgment)
+    with MetricsDatabase() as db:
+        verdicts = load_reviews(db, judgment)
     return Recogniser(judgment, [] if verdicts is None else verdicts.to_pylist()).earlier
 
 
@@ -68,7 +68,7 @@ def key_redactor(project: Project) -> Callable[[pa.ChunkedArray], pa.Array]:
 
     @cache
     def redactor() -> Callable[[pa.Array], pa.Array]:
-        from hunch_duckdb.judging.redact import Redactor
+        from hunch_duckdb.redaction.redactor import Redactor
 
         return Redactor(
             list(dict.fromkeys(r for each in project.judgments.values() for r in each.spec.redact))

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from hunch_duckdb.errors import HunchError, suggest
-from hunch_duckdb.judging.run import OnError
+from hunch_duckdb.pipeline.run import OnError
 
 BUY_ON_READ_VARIABLE = "hunch_buy_on_read"
 

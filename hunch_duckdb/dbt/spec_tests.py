@@ -7,18 +7,18 @@ from typing import Any
 
 import pyarrow as pa
 
-from hunch_duckdb.dbt.functions import Function, models_of
+from hunch_duckdb.dbt.functions import Function
 from hunch_duckdb.dbt.staleness import staleness_checks
 from hunch_duckdb.display import printable
+from hunch_duckdb.engines.registry import engine_class
 from hunch_duckdb.errors import HunchError, suggest
-from hunch_duckdb.judging.run import Run
-from hunch_duckdb.measure.bench import Bench
+from hunch_duckdb.measure.database import MetricsDatabase
+from hunch_duckdb.measure.examples import ask_examples, example_checks
 from hunch_duckdb.measure.macros import Macros
 from hunch_duckdb.measure.plan import Layout, plan_checks
-from hunch_duckdb.measure.probes import ask_examples, example_checks
 from hunch_duckdb.measure.recognition import Recogniser
 from hunch_duckdb.measure.reviews import load_reviews, reviewed_questions
-from hunch_duckdb.spec.model_names import is_student
+from hunch_duckdb.pipeline.run import Run
 from hunch_duckdb.spec.project import Judgment
 from hunch_duckdb.spec.quoting import identifier, literal
 
@@ -75,7 +75,7 @@ class SpecTests:
             lapses=bool(self._reviewed),
         )
         rows, left_out = _ROWS, "''"
-        if any(is_student(model) for each in judgment.lineage for model in models_of(each)):
+        if any(engine_class(model).trained for each in judgment.lineage for model in each.models):
             learned = self._fact(judgment, "learned")
             rows = f"(from {_ROWS} where not {learned})"
             sentence = "format('; {:,} rows that the student learned from are left out', count(*))"
@@ -93,8 +93,8 @@ class SpecTests:
     def _examples(self, judgment: Judgment, run: Run) -> Iterator[str]:
         if not judgment.spec.examples:
             return
-        with Bench() as bench:
-            checks = example_checks(bench, judgment, ask_examples(self._function.pipeline, judgment, run))
+        with MetricsDatabase() as db:
+            checks = example_checks(db, judgment, ask_examples(self._function.pipeline, judgment, run))
         for check in checks:
             yield f"""
                 select
@@ -175,9 +175,9 @@ class SpecTests:
 
     @cached_property
     def _verdicts(self) -> dict[str, pa.Table]:
-        with Bench() as bench:
+        with MetricsDatabase() as db:
             lineage = dict.fromkeys(above for each in self._judgments for above in each.lineage)
-            loaded = {judgment.name: load_reviews(bench, judgment) for judgment in lineage}
+            loaded = {judgment.name: load_reviews(db, judgment) for judgment in lineage}
         return {name: verdicts for name, verdicts in loaded.items() if verdicts is not None}
 
     @cached_property

@@ -6,11 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from hunch_duckdb.distill.guarantee import lowest_act, lowest_act_by_rows
-from hunch_duckdb.distill.lessons import NO_LABEL, Lessons, Positions
+from hunch_duckdb.distill.training_set import NO_LABEL, Positions, TrainingSet
 from hunch_duckdb.engines.registry import Engine
-from hunch_duckdb.engines.remote import RemoteEngine
-from hunch_duckdb.judging.decisions import Decisions
-from hunch_duckdb.judging.needs import Mask
+from hunch_duckdb.pipeline.decisions import Decisions, Mask
 from hunch_duckdb.spec.project import Judgment
 
 _PRICED_ROWS = 5000
@@ -41,16 +39,16 @@ class Cascade:
     """Rows of the source that have no stored answer."""
 
 
-def most_repeated(lessons: Lessons, held: Positions) -> Positions:
+def most_repeated(training_set: TrainingSet, held: Positions) -> Positions:
     """Beside the held-out ones, the states that stand for several rows."""
-    others = np.setdiff1d(np.flatnonzero(lessons.copies > 1), held)
-    return others[np.argsort(-lessons.copies[others], kind="stable")[:_MOST_REPEATED]]
+    others = np.setdiff1d(np.flatnonzero(training_set.copies > 1), held)
+    return others[np.argsort(-training_set.copies[others], kind="stable")[:_MOST_REPEATED]]
 
 
 def plan_cascade(
     judgment: Judgment,
     teacher: Engine,
-    lessons: Lessons,
+    training_set: TrainingSet,
     held: Positions,
     repeated: Positions,
     decisions: Mapping[str, Decisions],
@@ -60,47 +58,47 @@ def plan_cascade(
     checked = np.concatenate([held, repeated])
     is_held = np.arange(len(checked)) < len(held)
     escalated: dict[str, Mask] = {}
-    promises, fewest = {}, lessons.source_rows
+    promises, fewest = {}, training_set.source_rows
     for name in judgment.spec.questions:
-        names = [ask.name for ask in judgment.multis.get(name) or [judgment.asks[name]]]
-        taught = np.array([lessons.by_question[each].teacher for each in names])
+        names = [question.name for question in judgment.multis.get(name) or [judgment.questions[name]]]
+        taught = np.array([training_set.by_question[each].teacher for each in names])
         answered = (taught != NO_LABEL).all(axis=0)
-        fewest = min(fewest, int(lessons.copies[answered].sum()))
+        fewest = min(fewest, int(training_set.copies[answered].sum()))
         p = np.array([decisions[each].p for each in names])
         differs = np.array([decisions[each].label for each in names]) != taught[:, checked]
         compared, every_wrong_at = answered[checked] & is_held, (p * differs).max(axis=0)
         wrong_at = every_wrong_at[compared]
         # A repeated state counts for its copies, and the other held-out states share the remaining rows.
-        rows = np.where(answered[checked], lessons.copies[checked], 0).astype(np.float64)
+        rows = np.where(answered[checked], training_set.copies[checked], 0).astype(np.float64)
         if (single := rows == 1).any():
-            rows[single] = (lessons.copies[answered].sum() - rows[~single].sum()) / single.sum()
+            rows[single] = (training_set.copies[answered].sum() - rows[~single].sum()) / single.sum()
         act = max(lowest_act(wrong_at, agreement), lowest_act_by_rows(every_wrong_at, rows, agreement))
         escalated |= dict(zip(names, p[:, is_held] < act, strict=True))
         local = p.min(axis=0)[compared] >= act
         promises[name] = Promise(act, len(wrong_at), float((wrong_at < act).mean()), float(local.mean()))
     kept_local = 1 - float(np.logical_or.reduce(list(escalated.values())).mean())
-    dollars = _dollars(judgment, teacher, lessons, held[:_PRICED_ROWS], escalated)
-    return Cascade(teacher.model, promises, escalated, kept_local, dollars, lessons.source_rows - fewest)
+    dollars = _dollars(judgment, teacher, training_set, held[:_PRICED_ROWS], escalated)
+    return Cascade(teacher.model, promises, escalated, kept_local, dollars, training_set.source_rows - fewest)
 
 
 def _dollars(
     judgment: Judgment,
     teacher: Engine,
-    lessons: Lessons,
+    training_set: TrainingSet,
     held: Positions,
     escalated: Mapping[str, Mask],
 ) -> tuple[float, float] | None:
-    if not isinstance(teacher, RemoteEngine) or not (price := teacher.price):
+    if not teacher.remote or not (price := teacher.price):
         return None
-    table = lessons.states.take(held)
+    table = training_set.states.take(held)
     states = (table.column(0) if isinstance(judgment.spec.state, str) else table).to_pylist()
 
     def cost(row: int, names: list[str]) -> float:
-        size = teacher.max_questions or len(judgment.asks)
+        size = teacher.max_questions or len(judgment.questions)
         requests = (names[start : start + size] for start in range(0, len(names), size))
-        asked = ({name: judgment.asks[name].prompt for name in request} for request in requests)
+        asked = ({name: judgment.questions[name].prompt for name in request} for request in requests)
         return sum(price.of(teacher.likely_tokens(states[row], prompts), 1) for prompts in asked)
 
-    alone = sum(cost(row, list(judgment.asks)) for row in range(len(held)))
+    alone = sum(cost(row, list(judgment.questions)) for row in range(len(held)))
     behind = sum(cost(row, [name for name in escalated if escalated[name][row]]) for row in range(len(held)))
     return alone * 1e6 / len(held), behind * 1e6 / len(held)

@@ -8,21 +8,21 @@ from pathlib import Path
 
 import numpy as np
 
+from hunch_duckdb.datasets.dataset import open_datasets
 from hunch_duckdb.distill.cascade import Cascade, most_repeated, plan_cascade
 from hunch_duckdb.distill.grades import Grade, grade
 from hunch_duckdb.distill.holdout import split
-from hunch_duckdb.distill.lessons import Lessons, Positions, gather
 from hunch_duckdb.distill.training import train
+from hunch_duckdb.distill.training_set import Positions, TrainingSet, build_training_set
 from hunch_duckdb.distill.writing import require_usable, write_student
+from hunch_duckdb.engines.registry import engine_class
 from hunch_duckdb.engines.student import Student
-from hunch_duckdb.engines.student_folder import MANIFEST, Kind, folder_of, read_manifest
+from hunch_duckdb.engines.student.folder import MANIFEST, Kind, folder_of, read_manifest
 from hunch_duckdb.errors import HunchError
-from hunch_duckdb.judging.decisions import Decisions, decide
-from hunch_duckdb.judging.loading import pipeline_for
-from hunch_duckdb.measure.bench import Bench
+from hunch_duckdb.measure.database import MetricsDatabase
 from hunch_duckdb.measure.gather import warn_of_missing_gold
-from hunch_duckdb.sources.feeds import open_feeds
-from hunch_duckdb.spec.model_names import is_student
+from hunch_duckdb.pipeline.decisions import Decisions, decide
+from hunch_duckdb.pipeline.loading import pipeline_for
 from hunch_duckdb.spec.models import DEFAULT_MODEL
 from hunch_duckdb.spec.project import Judgment, Project
 from hunch_duckdb.store.index import Values
@@ -61,62 +61,68 @@ def distill(
     _require_teachable(judgment, agreement)
     before = read_manifest(earlier) if earlier and (earlier / MANIFEST).exists() else None
     kind = kind or (before.student if before else "accurate")
-    if is_student(judgment.spec.model):
+    if engine_class(judgment.spec.model).trained:
         judgment = _as_teacher(judgment, before.teacher if before else DEFAULT_MODEL)
     retrained = earlier is not None and folder is None
     folder = Path(os.path.relpath(folder or earlier or judgment.base / "students" / judgment.name))
     require_usable(folder, None if retrained else judgment.name)
     pipeline = pipeline_for(replace(project, judgments={**project.judgments, judgment.name: judgment}), None)
-    [feed] = open_feeds(pipeline, source=source)
-    warn_of_missing_gold(feed)
-    lessons = gather(feed, judgment, imitate=agreement is not None)
-    rows, held = split(lessons, kind, holdout, agreement)
-    manifest, arrays = train(judgment.spec, lessons, rows, kind)
+    [dataset] = open_datasets(pipeline, source=source)
+    warn_of_missing_gold(dataset)
+    training_set = build_training_set(dataset, judgment, imitate=agreement is not None)
+    rows, held = split(training_set, kind, holdout, agreement)
+    manifest, arrays = train(judgment.spec, training_set, rows, kind)
 
     # The held-out rows go through the engine itself, so that `act` is set on the numbers it will give.
-    repeated = most_repeated(lessons, held) if agreement else held[:0]
-    answers = _answers(Student("", manifest, arrays), judgment, lessons, np.concatenate([held, repeated]))
+    repeated = most_repeated(training_set, held) if agreement else held[:0]
+    answers = _answers(
+        Student("", manifest, arrays), judgment, training_set, np.concatenate([held, repeated])
+    )
     decisions, cascade = _decided(judgment, [each[: len(held)] for each in answers]), None
     if agreement:
         teacher, checked = pipeline.engine(judgment), _decided(judgment, answers)
-        cascade = plan_cascade(judgment, teacher, lessons, held, repeated, checked, agreement)
-    with Bench() as bench:
+        cascade = plan_cascade(judgment, teacher, training_set, held, repeated, checked, agreement)
+    with MetricsDatabase() as db:
         grades = {
-            name: grade(
-                bench, lesson, rows, held, decisions[name], cascade.escalated[name] if cascade else None
-            )
-            for name, lesson in lessons.by_question.items()
+            name: grade(db, lesson, rows, held, decisions[name], cascade.escalated[name] if cascade else None)
+            for name, lesson in training_set.by_question.items()
         }
     spec, kept = write_student(folder, manifest, arrays, judgment, cascade)
     for path in kept:
         log.warning("The spec in that folder had been edited, and is kept as %s.", path)
-    if is_student(project.last.spec.model) and any(ask.escalate for ask in project.last.asks.values()):
+    if engine_class(project.last.spec.model).trained and any(
+        question.escalate for question in project.last.questions.values()
+    ):
         log.warning(
             "`act` was kept, but any agreement was promised for the earlier student. For a new promise, "
             "distill the teacher's spec with --agreement."
         )
     if (cascade or judgment.upstream) and find_store(folder.resolve()) != pipeline.store.path:
         log.warning("%s will not find the stored answers. Set HUNCH_STORE=%s", spec, pipeline.store.path)
-    unused = len(lessons.hashes) - len(rows) - len(held)
+    unused = len(training_set.hashes) - len(rows) - len(held)
     return Distilled(kind, folder, spec, len(rows), len(held), unused, grades, cascade)
 
 
-def _answers(student: Student, judgment: Judgment, lessons: Lessons, rows: Positions) -> list[Values]:
-    prompts = [ask.prompt for ask in judgment.asks.values()]
+def _answers(
+    student: Student, judgment: Judgment, training_set: TrainingSet, rows: Positions
+) -> list[Values]:
+    prompts = [question.prompt for question in judgment.questions.values()]
     batches = np.array_split(rows, len(rows) // _BATCH + 1)
-    parts = [student.answer(lessons.states.take(batch), prompts) for batch in batches]
+    parts = [student.answer(training_set.states.take(batch), prompts) for batch in batches]
     return [np.vstack(found) for found in zip(*parts, strict=True)]
 
 
 def _decided(judgment: Judgment, answers: Sequence[Values]) -> dict[str, Decisions]:
     return {
-        ask.name: decide(ask, "", found, {}, whole=True, path_p=None)
-        for ask, found in zip(judgment.asks.values(), answers, strict=True)
+        question.name: decide(question, "", found, {}, keep_distribution=True, path_p=None)
+        for question, found in zip(judgment.questions.values(), answers, strict=True)
     }
 
 
 def earlier_student(judgment: Judgment) -> Path | None:
-    return folder_of(judgment.spec.model, judgment.base) if is_student(judgment.spec.model) else None
+    return (
+        folder_of(judgment.spec.model, judgment.base) if engine_class(judgment.spec.model).trained else None
+    )
 
 
 def _require_teachable(judgment: Judgment, agreement: float | None) -> None:
@@ -129,7 +135,10 @@ def _require_teachable(judgment: Judgment, agreement: float | None) -> None:
             f"{judgment.name} has `chain`, so its `act` weighs the upstream answer too, and --agreement "
             "cannot set it. Remove `chain`, or distill without --agreement."
         )
-    if agreement and (is_student(judgment.spec.model) or any(ask.escalate for ask in judgment.asks.values())):
+    if agreement and (
+        engine_class(judgment.spec.model).trained
+        or any(question.escalate for question in judgment.questions.values())
+    ):
         raise HunchError(
             f"--agreement needs one teacher that answers every row, but {judgment.name} already escalates or "
             "uses a student. Distill from a spec whose `model` is the teacher, with no `escalate`."
@@ -138,6 +147,8 @@ def _require_teachable(judgment: Judgment, agreement: float | None) -> None:
 
 def _as_teacher(judgment: Judgment, teacher: str) -> Judgment:
     """A student never learns from itself: its spec stands for the engine behind it, or for its teacher."""
-    model = next((ask.escalate for ask in judgment.asks.values() if ask.escalate), teacher)
-    asks = {name: replace(ask, escalate=None) for name, ask in judgment.asks.items()}
-    return replace(judgment, spec=judgment.spec.model_copy(update={"model": model}), asks=asks)
+    model = next(
+        (question.escalate for question in judgment.questions.values() if question.escalate), teacher
+    )
+    questions = {name: replace(question, escalate=None) for name, question in judgment.questions.items()}
+    return replace(judgment, spec=judgment.spec.model_copy(update={"model": model}), questions=questions)

@@ -12,7 +12,7 @@ from scipy import sparse
 from hunch_duckdb.distill.fitting import Linear
 from hunch_duckdb.engines.encoder import DIMENSIONS, Encoder
 from hunch_duckdb.engines.student import DIRECTIONS, waves
-from hunch_duckdb.engines.student_ngrams import BLOCKS, BUCKETS, Lists, Ngrams, ngrams
+from hunch_duckdb.engines.student.ngrams import BLOCKS, BUCKETS, Lists, Ngrams, ngrams
 
 _FEWEST_ROWS = 2
 """An n-gram of one row alone, such as a name or an account number, leaves no trace."""
@@ -85,8 +85,8 @@ def _blocks(column: int, texts: pa.Array) -> Iterator[_Block]:
 
 
 def _counts(found: Ngrams) -> tuple[Any, Any]:
-    words = _matrix(found.words.through(found.whole), BUCKETS) + _matrix(found.pairs, BUCKETS)
-    return words, _matrix(found.words, len(found.whole)) @ _matrix(found.spellings, BUCKETS)
+    words = _matrix(found.words.through(found.word_buckets), BUCKETS) + _matrix(found.pairs, BUCKETS)
+    return words, _matrix(found.words, len(found.word_buckets)) @ _matrix(found.spellings, BUCKETS)
 
 
 def _matrix(lists: Lists, width: int) -> Any:

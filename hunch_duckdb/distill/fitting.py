@@ -98,8 +98,8 @@ def _regress(matrix: Any, rows: Positions, trust: Numbers, tasks: Sequence[Task]
         matrix[every], np.hstack(targets), trust[every]
     )
     bounds = np.cumsum([len(task.hints) for task in tasks[:-1]], dtype=np.intp)
-    whole = Linear(ridge.coef_.T, ridge.intercept_, np.ones(len(ridge.intercept_)))
-    return list(map(Linear, *(np.split(each, bounds, axis=-1) for each in whole)))
+    joint = Linear(ridge.coef_.T, ridge.intercept_, np.ones(len(ridge.intercept_)))
+    return list(map(Linear, *(np.split(each, bounds, axis=-1) for each in joint)))
 
 
 def _calibrated(models: Sequence[Linear], scores: Numbers, labels: Positions) -> list[Linear]:

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from hunch_duckdb.distill.guarantee import CONFIDENCE, rows_needed
-from hunch_duckdb.distill.lessons import NO_LABEL, Lessons, Positions, Trust
-from hunch_duckdb.engines.student_folder import Kind
+from hunch_duckdb.distill.training_set import NO_LABEL, Positions, TrainingSet, Trust
+from hunch_duckdb.engines.student.folder import Kind
 from hunch_duckdb.errors import HunchError
 
 FEWEST_TO_TRAIN = 10
@@ -20,10 +20,10 @@ _TO_PROMISE = (0.3, 10_000)
 
 
 def split(
-    lessons: Lessons, kind: Kind, share: float | None, agreement: float | None
+    training_set: TrainingSet, kind: Kind, share: float | None, agreement: float | None
 ) -> tuple[Positions, Positions]:
     """The states to train on, and those held out. No label has a say in which are held out."""
-    size = len(lessons.hashes)
+    size = len(training_set.hashes)
     usual, most = _TO_PROMISE if agreement else _TO_MEASURE
     if share is None:
         share, most = usual, max(most, 5 * rows_needed(agreement) if agreement else 0)
@@ -31,13 +31,13 @@ def split(
         most = size
     held = np.arange(min(int(size * share + 1e-9), most))
     if agreement:
-        _require_held_out(lessons, held, share, agreement)
-    trust = np.max([lesson.trust for lesson in lessons.by_question.values()], axis=0)
+        _require_held_out(training_set, held, share, agreement)
+    trust = np.max([lesson.trust for lesson in training_set.by_question.values()], axis=0)
     rows = len(held) + np.argsort(-trust[len(held) :], kind="stable")[: MOST_ROWS[kind]]
-    sizes = np.sum([np.asarray(pc.binary_length(column)) for column in lessons.states.columns], axis=0)
+    sizes = np.sum([np.asarray(pc.binary_length(column)) for column in training_set.states.columns], axis=0)
     fitting = int((sizes[rows].cumsum() <= MOST_BYTES).sum())
     rows = np.sort(rows[: max(fitting, _ROWS_OF_ANY_LENGTH)])
-    for name, lesson in lessons.by_question.items():
+    for name, lesson in training_set.by_question.items():
         if (found := int((lesson.trust[rows] > Trust.NONE).sum())) < FEWEST_TO_TRAIN:
             raise HunchError(
                 f"{name} has {found} distinct rows to learn from, and needs at least {FEWEST_TO_TRAIN}. "
@@ -47,9 +47,9 @@ def split(
     return rows, held
 
 
-def _require_held_out(lessons: Lessons, held: Positions, share: float, agreement: float) -> None:
+def _require_held_out(training_set: TrainingSet, held: Positions, share: float, agreement: float) -> None:
     needed = rows_needed(agreement)
-    for name, lesson in lessons.by_question.items():
+    for name, lesson in training_set.by_question.items():
         answered = lesson.teacher != NO_LABEL
         if (found := int(answered[held].sum())) < needed:
             short = math.ceil(needed / share) - int(answered.sum())

@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 
 from hunch_duckdb.distill.cascade import Cascade
+from hunch_duckdb.engines.registry import engine_class
 from hunch_duckdb.engines.student import Arrays
-from hunch_duckdb.engines.student_folder import ARRAYS, MANIFEST, Manifest
+from hunch_duckdb.engines.student.folder import ARRAYS, MANIFEST, Manifest
 from hunch_duckdb.errors import HunchError
+from hunch_duckdb.files import is_writable
 from hunch_duckdb.measure.reviews import reviews_path
-from hunch_duckdb.spec.model_names import split_model
 from hunch_duckdb.spec.project import Judgment
 from hunch_duckdb.spec.yaml_text import parse_yaml, spec_yaml
-from hunch_duckdb.store.location import is_writable
 
 
 def require_usable(folder: Path, judgment: str | None) -> None:
@@ -76,8 +76,8 @@ def _moved(judgment: Judgment, folder: Path) -> dict[str, Any]:
         return Path(os.path.relpath(judgment.base / written, folder)).as_posix()
 
     def model(written: str) -> str:
-        kind, name = split_model(written)
-        return f"distilled:{path(name)}" if kind == "distilled" else written
+        prefix, _, name = written.partition(":")
+        return f"{prefix}:{path(name)}" if engine_class(written).trained else written
 
     spec = {"judgment": judgment.name, **data, "model": model(judgment.spec.model)}
     spec["reviews"] = path(os.path.relpath(reviews_path(judgment), judgment.base))

@@ -1,29 +1,89 @@
-"""From a spec's `model:` to its engine."""
+"""The table of engines, and the way from a spec's `model` to one of them."""
 
+import re
+from functools import cache, lru_cache
+from importlib import import_module
 from pathlib import Path
 
-from hunch_duckdb.engines.chat import Chat
 from hunch_duckdb.engines.protocol import LocalEngine
 from hunch_duckdb.engines.remote import RemoteEngine
-from hunch_duckdb.engines.systemone import Jev, SystemOne
-from hunch_duckdb.spec.model_names import split_model
+from hunch_duckdb.errors import EngineError, suggest
+from hunch_duckdb.files import file_stamp
+from hunch_duckdb.process import ForkSafeLock, PerProcess
+from hunch_duckdb.spec.checks import Findings
+from hunch_duckdb.spec.project import Judgment
 
 Engine = LocalEngine | RemoteEngine
 
+ENGINES = {
+    "local:minilm": "minilm.MiniLM",
+    "jev-<version>": "systemone.Jev",
+    "systemone:<model>": "systemone.SystemOne",
+    "distilled:<folder>": "student.Student",
+    "openai:<model>": "chat.OpenAI",
+    "deepseek:<model>": "chat.DeepSeek",
+    "openrouter:<model>": "chat.OpenRouter",
+}
+"""What `model` may say, and the class in this package that answers."""
+
+
+def _form_of(model: str) -> str | None:
+    for form in ENGINES:
+        prefix, _, placeholder = form.rstrip(">").partition("<")
+        rest = {"": "", "version": r"\d[\w.-]*"}.get(placeholder, ".+")
+        if re.fullmatch(re.escape(prefix) + rest, model):
+            return form
+    return None
+
+
+@cache
+def _class_of(form: str) -> type[Engine]:
+    module, name = ENGINES[form].rsplit(".", 1)
+    engine: type[Engine] = getattr(import_module(f"{__package__}.{module}"), name)
+    return engine
+
+
+def engine_class(model: str) -> type[Engine]:
+    if (form := _form_of(model)) is None:
+        raise EngineError(model_problem(model))
+    return _class_of(form)
+
+
+@cache
+def url_variables() -> list[str]:
+    """The environment variables that decide who answers."""
+    return [each.url_variable for each in map(_class_of, ENGINES) if issubclass(each, RemoteEngine)]
+
 
 def open_engine(model: str, base: Path) -> Engine:
-    """`base` is the folder that a path in the name is relative to."""
-    kind, name = split_model(model)
-    if kind == "local":
-        from hunch_duckdb.engines.minilm import MiniLM
+    """`base` is the spec's folder. Local engines are slow to load, so the latest few are shared."""
+    engine = engine_class(model)
+    if engine.remote:
+        return engine.open(model, base)
+    files = engine.files(model, base)
+    with _OPENING:
+        return _shared.get()(model, base if files else Path(), tuple(map(file_stamp, files)))
 
-        return MiniLM()
-    if kind == "distilled":
-        from hunch_duckdb.engines.student import Student
 
-        return Student.open(model, base)
-    if kind == "jev":
-        return Jev(model, name)
-    if kind == "systemone":
-        return SystemOne(model, name)
-    return Chat(model, kind, name)
+_OPENING = ForkSafeLock()
+_shared = PerProcess(lambda: lru_cache(4)(lambda model, base, _stamps: engine_class(model).open(model, base)))
+
+
+def model_problem(model: str) -> str | None:
+    form = _form_of(model)
+    if not (form and not _class_of(form).remote) and re.search("(^|:)~|(latest|preview)$", model.lower()):
+        return f"{model!r} is an alias that moves, so stored answers would go stale. Pin a version."
+    return None if form else f"unknown engine {model!r}. {suggest(model, ENGINES)}"
+
+
+def check_engines(judgment: Judgment, *, files: bool = True) -> Findings:
+    """Each model's name and limits. With `files`, also what the engine is made from."""
+    for model in judgment.models or [judgment.spec.model]:
+        if problem := model_problem(model):
+            yield judgment.place_of(model), problem
+        elif questions := judgment.questions_for(model):
+            engine, fix = engine_class(model), "Split the question in two steps, or use another engine."
+            for question in questions:
+                if (most := engine.max_options) and len(question.labels) > most:
+                    yield ("questions", question.name), f"{model} can weigh {most} options at most. {fix}"
+            yield from engine.check(model, judgment) if files else ()

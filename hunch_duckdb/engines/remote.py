@@ -1,17 +1,19 @@
-"""What every engine behind HTTP shares. They describe requests and read replies; `judging` sends them."""
+"""What every engine behind HTTP shares. They describe requests and read replies; `remote/` sends them."""
 
 import json
+import os
 import re
 import shlex
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeGuard
+from pathlib import Path
+from typing import Any, Literal, Self, TypeGuard
 
-from hunch_duckdb.engines.protocol import State
-from hunch_duckdb.engines.settings import Endpoint, Price, find_price
+from hunch_duckdb.engines.protocol import BaseEngine
+from hunch_duckdb.engines.settings import Endpoint, Price, given_price, list_price
 from hunch_duckdb.errors import EngineError
-from hunch_duckdb.spec.prompt import Prompt
+from hunch_duckdb.spec.prompt import Prompt, State
 
 Json = Mapping[str, Any]
 CLIP_ADVICE = "Shorten it with `clip` in the spec"
@@ -53,25 +55,48 @@ def dig(value: Any, *path: str | int) -> Any:
     return value
 
 
-class RemoteEngine(ABC):
-    model: str
-    """As the spec writes it."""
-    name: str
-    """As the server knows it."""
+class RemoteEngine(BaseEngine):
+    remote: Literal[True] = True
     provider: str
-    endpoint: Endpoint
-    identity: str
+    """Its name in the price list, and in the variable that sets its price."""
+    url_variable: str
+    key_variable: str
+    default_url: str | None = None
+    has_list_price = True
+    cache_write_surcharge = 0.0
+    """With a price set by hand, the share of it that a token written to the cache costs on top."""
     path: str
     reply_key: str
     """A reply without this key is not an answer at all, and is tried again."""
     usage_keys: tuple[str, str]
     max_questions: int | None = None
-    stored = True
+    """In one request."""
+
+    def __init__(self, model: str) -> None:
+        self.model = model
+        self.name = model.split(":", 1)[-1]
+        """As the server knows it."""
+        self.endpoint = Endpoint.from_environment(
+            self.url_variable, self.default_url, self.key_variable, self._requires_key()
+        )
+
+    @classmethod
+    def open(cls, model: str, base: Path) -> Self:
+        return cls(model)
+
+    def _requires_key(self) -> bool:
+        """A server of the user's own may need none."""
+        return not os.environ.get(self.url_variable)
+
+    @property
+    def price_variable(self) -> str:
+        return f"HUNCH_{self.provider.upper()}_PRICE"
 
     @property
     def price(self) -> Price | None:
         """Read afresh each time, so that a price which is set or changed later holds."""
-        return find_price(self.provider, self.name)
+        given = given_price(self.price_variable, self.cache_write_surcharge)
+        return given or (list_price(self.provider, self.name) if self.has_list_price else None)
 
     @abstractmethod
     def body(self, state: State, prompts: Mapping[str, Prompt]) -> dict[str, Any]: ...
@@ -82,7 +107,7 @@ class RemoteEngine(ABC):
 
     @abstractmethod
     def likely_tokens(self, state: State, prompts: Mapping[str, Prompt]) -> float:
-        """Input tokens, for previews. The cap uses a worst case instead."""
+        """Input tokens, for estimates. The cap uses a worst case instead."""
 
     @abstractmethod
     def most_output_tokens(self, prompts: Mapping[str, Prompt]) -> int:

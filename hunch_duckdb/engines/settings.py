@@ -10,8 +10,6 @@ from urllib.parse import unquote, urlsplit
 
 from hunch_duckdb.errors import ArgumentError, EngineError
 
-_CACHE_WRITE_SURCHARGE = 0.25
-
 
 @dataclass(frozen=True)
 class Price:
@@ -87,20 +85,16 @@ def _number(variable: str, written: str, least: float) -> float:
     return value
 
 
-def price_variable(provider: str) -> str:
-    return f"HUNCH_{provider.upper()}_PRICE"
-
-
-def find_price(provider: str, model: str) -> Price | None:
-    """The price set in the environment, or the highest list price of the coming day."""
-    variable = price_variable(provider)
-    if written := os.environ.get(variable, "").strip():
-        read, _, output = written.partition(",")
-        rate = _number(variable, read, 0) / 1e6
-        surcharge = 0 if provider in ("systemone", "typesafe") else rate * _CACHE_WRITE_SURCHARGE
-        return Price(rate, _number(variable, output or "0", 0) / 1e6, surcharge)
-    if provider == "systemone":
+def given_price(variable: str, cache_write_surcharge: float) -> Price | None:
+    if not (written := os.environ.get(variable, "").strip()):
         return None
+    read, _, output = written.partition(",")
+    rate = _number(variable, read, 0) / 1e6
+    return Price(rate, _number(variable, output or "0", 0) / 1e6, rate * cache_write_surcharge)
+
+
+def list_price(provider: str, model: str) -> Price | None:
+    """The highest of the coming day."""
     return _list_price(provider, model, datetime.now(UTC).replace(minute=0, second=0, microsecond=0))
 
 

@@ -4,12 +4,11 @@ import math
 import re
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import urlsplit
 
-from hunch_duckdb.engines.protocol import State
 from hunch_duckdb.engines.remote import CLIP_ADVICE, BadAnswerError, Json, RemoteEngine, dig, is_number, shown
-from hunch_duckdb.engines.settings import Endpoint
 from hunch_duckdb.errors import EngineError
-from hunch_duckdb.spec.prompt import Prompt, as_text
+from hunch_duckdb.spec.prompt import Prompt, State, as_text
 
 _TOKENS_WITH_ONE_QUESTION = 32_000
 _TOKENS_IN_A_REQUEST = 64_000
@@ -20,23 +19,28 @@ _DENSE_SCRIPTS = re.compile("[\u3040-\u9fff\uac00-\ud7af]")
 
 class SystemOne(RemoteEngine):
     provider = "systemone"
+    url_variable = "HUNCH_SYSTEMONE_URL"
+    key_variable = "HUNCH_SYSTEMONE_API_KEY"
+    has_list_price = False
     path = "/v1/systemone"
     reply_key = "answers"
     usage_keys = ("input_tokens", "output_tokens")
     max_questions: int | None = 64
 
-    def __init__(self, model: str, name: str) -> None:
-        self.model, self.name = model, name
-        self.endpoint = self._endpoint()
+    def __init__(self, model: str) -> None:
+        super().__init__(model)
         if self.endpoint.url.endswith(("/v1", self.path)):
             raise EngineError(f"The base URL {self.endpoint.url} must stop before /v1: {self.path} is added.")
-        self.identity = f"{model} at {self._who()}"
 
-    def _endpoint(self) -> Endpoint:
-        return Endpoint.from_environment("HUNCH_SYSTEMONE_URL", None, "HUNCH_SYSTEMONE_API_KEY", False)
+    @property
+    def identity(self) -> str:
+        return f"{self.model} at {self.endpoint.url}"
 
-    def _who(self) -> str:
-        return self.endpoint.url
+    def is_served_at(self, host: str | None, port: int | None) -> bool:
+        """Whether a reply from this address is one that it would have got itself."""
+        ours = urlsplit(self.endpoint.url)
+        usual = 443 if ours.scheme == "https" else 80
+        return (ours.hostname, ours.port or usual) == (host, port or usual)
 
     def body(self, state: State, prompts: Mapping[str, Prompt]) -> dict[str, Any]:
         return {"model": self.name, "state": state, "questions": {n: p.wire for n, p in prompts.items()}}
@@ -58,15 +62,21 @@ class SystemOne(RemoteEngine):
 
 class Jev(SystemOne):
     provider = "typesafe"
+    url_variable = "TYPESAFE_BASE_URL"
+    key_variable = "TYPESAFE_API_KEY"
+    default_url = "https://api.typesafe.ai"
+    has_list_price = True
     max_questions = None
 
-    def _endpoint(self) -> Endpoint:
-        return Endpoint.from_environment(
-            "TYPESAFE_BASE_URL", "https://api.typesafe.ai", "TYPESAFE_API_KEY", True
-        )
+    @property
+    def identity(self) -> str:
+        return f"{self.model} at {self.endpoint.host}"
 
-    def _who(self) -> str:
-        return self.endpoint.host
+    def is_served_at(self, host: str | None, port: int | None) -> bool:
+        return host == self.endpoint.host
+
+    def _requires_key(self) -> bool:
+        return True
 
     def too_long(self, state: State, prompts: Mapping[str, Prompt]) -> str | None:
         # The estimate runs low, so a row that it puts over the limit is over it.

@@ -28,8 +28,8 @@ def check(event: BinaryIO, spec: Path, *, deadline: float, max_cost: float | Non
     def work() -> None:
         try:
             row = read_event(event)
-            from hunch_duckdb.judging.loading import load
             from hunch_duckdb.online import judge
+            from hunch_duckdb.pipeline.loading import load
 
             if spec.is_dir():
                 raise HunchError(f"{spec} is a folder. Name the guard's spec file.")
@@ -53,7 +53,7 @@ def _hidden(spec: "Spec", row: Mapping[str, str]) -> str | None:
     """An answer about part of a command says nothing about the rest."""
     import pyarrow as pa
 
-    from hunch_duckdb.judging.state import StateMaker
+    from hunch_duckdb.pipeline.state import StateMaker
 
     command = row["command"]
     if "command" not in spec.state_columns:

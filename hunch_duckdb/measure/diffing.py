@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from hunch_duckdb.judging.decisions import Decisions
-from hunch_duckdb.judging.judged import Judged
-from hunch_duckdb.judging.run import Run
-from hunch_duckdb.measure.against import OldSide, old_side, twins
-from hunch_duckdb.measure.bench import Bench, Row, side_by_side
-from hunch_duckdb.measure.gather import gather, judge_feed, learned_rows, require_measured_columns
+from hunch_duckdb.datasets.dataset import Dataset
+from hunch_duckdb.measure.baseline import OldSide, old_side, twins
+from hunch_duckdb.measure.database import MetricsDatabase, Row, side_by_side
+from hunch_duckdb.measure.evaluation import EvaluationTable, answer_column
+from hunch_duckdb.measure.gather import check_gold, judge_dataset, learned_rows, require_measured_columns
 from hunch_duckdb.measure.plan import Subject, engines_of
-from hunch_duckdb.measure.sheet import Sheet, answer_column
-from hunch_duckdb.sources.feeds import Feed
+from hunch_duckdb.pipeline.batch import JudgedBatch
+from hunch_duckdb.pipeline.decisions import Decisions
+from hunch_duckdb.pipeline.run import Run
 from hunch_duckdb.spec.checks import expected_labels
 from hunch_duckdb.spec.models import Exposure
 from hunch_duckdb.spec.project import Judgment, Project
@@ -25,48 +25,61 @@ from hunch_duckdb.spec.quoting import literal
 class Sides:
     """One source, judged by today's specs and by the old ones."""
 
-    feed: Feed
-    new: list[Judged]
+    dataset: Dataset
+    new: list[JudgedBatch]
     side: OldSide | None
-    old: list[Judged]
+    old: list[JudgedBatch]
 
 
 def judge_both(
-    feeds: Sequence[Feed], old: Project | None, new: Project, run: Run, *, whole: bool
+    datasets: Sequence[Dataset], old: Project | None, new: Project, run: Run, *, keep_distribution: bool
 ) -> list[Sides]:
-    sides = [old_side(old, twins(old, new), feed) if old else None for feed in feeds]
-    for feed in feeds:
-        require_measured_columns(feed)
+    sides = [old_side(old, twins(old, new), dataset) if old else None for dataset in datasets]
+    for dataset in datasets:
+        require_measured_columns(dataset)
 
     def ask(run: Run) -> list[Sides]:
         both = []
-        for feed, side in zip(feeds, sides, strict=True):
-            batches = judge_feed(feed, run, whole=whole)
-            both.append(Sides(feed, batches, side, side.judge(batches, run, whole=whole) if side else []))
+        for dataset, side in zip(datasets, sides, strict=True):
+            batches = judge_dataset(dataset, run, keep_distribution=keep_distribution)
+            both.append(
+                Sides(
+                    dataset,
+                    batches,
+                    side,
+                    side.judge(batches, run, keep_distribution=keep_distribution) if side else [],
+                )
+            )
         return both
 
-    return gather(run, ask, lambda both: [each.new for each in both])
+    return run.within_cap(ask, lambda both: check_gold(each.new for each in both))
 
 
 def comparable(old: Judgment, new: Judgment) -> list[str]:
     """A question that changed its type counts as one removed and one added."""
-    return [name for name, ask in new.asks.items() if name in old.asks and old.asks[name].type == ask.type]
+    return [
+        name
+        for name, question in new.questions.items()
+        if name in old.questions and old.questions[name].type == question.type
+    ]
 
 
-def diff_feeds(feeds: Sequence[Feed], old: Project, new: Project, run: Run, *, limit: int) -> Row:
+def diff_datasets(datasets: Sequence[Dataset], old: Project, new: Project, run: Run, *, limit: int) -> Row:
     """`limit` is how many flipped rows to list for each question."""
     matched = twins(old, new)
-    compared = [each for each in feeds if matched.keys() & each.pipeline.project.judgments.keys()]
-    whole = any(ask.type != "noul" for each in new.judgments.values() for ask in each.asks.values())
+    compared = [each for each in datasets if matched.keys() & each.pipeline.project.judgments.keys()]
+    keep_distribution = any(
+        question.type != "noul" for each in new.judgments.values() for question in each.questions.values()
+    )
     judgments = {}
-    with Bench() as bench:
-        for sides in judge_both(compared, old, new, run, whole=whole):
+    with MetricsDatabase() as db:
+        for sides in judge_both(compared, old, new, run, keep_distribution=keep_distribution):
             assert sides.side
-            sheet = Sheet(bench, sides.new)
+            evaluation = EvaluationTable(db, sides.new)
             for name, twin in sides.side.twins.items():
-                judgments[name] = _Comparison(sheet, sides, twin, new.judgments[name], limit).run()
+                judgments[name] = _Comparison(evaluation, sides, twin, new.judgments[name], limit).run()
     removed = [each for each in old.judgments.values() if each not in matched.values()]
-    questions = [question for each in judgments.values() for question in each["questions"].values()]
+    questions = [question_name for each in judgments.values() for question_name in each["questions"].values()]
     return {
         "regressed": any(each["regressed"] for each in questions),
         "incomplete": any(each.get("reason") or each.get("hidden_by_lapses") for each in questions),
@@ -89,32 +102,34 @@ def diff_feeds(feeds: Sequence[Feed], old: Project, new: Project, run: Run, *, l
 
 
 class _Comparison:
-    def __init__(self, sheet: Sheet, sides: Sides, old: Judgment, new: Judgment, limit: int) -> None:
+    def __init__(
+        self, evaluation: EvaluationTable, sides: Sides, old: Judgment, new: Judgment, limit: int
+    ) -> None:
         assert sides.side
-        self._sheet, self._sides, self._old, self._new, self._limit = sheet, sides, old, new, limit
-        self._learned = learned_rows(sides.feed.pipeline, new, sides.new)
+        self._evaluation, self._sides, self._old, self._new, self._limit = evaluation, sides, old, new, limit
+        self._learned = learned_rows(sides.dataset.pipeline, new, sides.new)
         self._learned |= learned_rows(sides.side.pipeline, old, sides.old)
 
     def run(self) -> Row:
         shared = comparable(self._old, self._new)
-        subjects = [subject for subject in self._sheet.subjects(self._new) if subject.name in shared]
+        subjects = [subject for subject in self._evaluation.subjects(self._new) if subject.name in shared]
         return {
-            "rows": self._sheet.size,
+            "rows": self._evaluation.size,
             "learned_from": int(self._learned.sum()),
             "models": [engines_of(self._old), engines_of(self._new)],
-            "added": [name for name in self._new.asks if name not in shared],
-            "removed": [name for name in self._old.asks if name not in shared],
+            "added": [name for name in self._new.questions if name not in shared],
+            "removed": [name for name in self._old.questions if name not in shared],
             "questions": dict(zip(shared, side_by_side(self._question, subjects), strict=True)),
         }
 
     def _question(self, subject: Subject) -> Row:
-        sides, name, bench = self._sides, subject.name, self._sheet.bench
+        sides, name, db = self._sides, subject.name, self._evaluation.db
         before, after = answer_column(sides.old, self._old, name), answer_column(sides.new, self._new, name)
         errors = (batch.outcomes[self._new.name].decisions[name].errors for batch in sides.new)
         place = (self._new.name, name)
         unused = {
-            "lapsed": self._sheet.lapsed.get(place, 0),
-            "without_row": self._sheet.rowless.get(place, 0),
+            "lapsed": self._evaluation.lapsed.get(place, 0),
+            "without_row": self._evaluation.rowless.get(place, 0),
         }
         if before.equals(after) and not any(errors):
             return {"changed": False, "regressed": False, "failed": 0} | unused
@@ -131,24 +146,24 @@ class _Comparison:
                 "_old_lead": _leads(sides.old, self._old, name),
                 "_lead": _leads(sides.new, self._new, name),
             }
-        table = self._sheet.without(self._learned, columns)
+        table = self._evaluation.without(self._learned, columns)
         arguments = {**subject.arguments, "old_answer": self._old_answer(name)}
         arguments |= {"margin": "_lead", "old_margin": "_old_lead"} if subject.type == "choice" else {}
         arguments |= {"old_label_p": "_old_label_p"} if subject.type != "noul" else {}
-        [summary] = bench.rows("compare", table, table, **arguments)
+        [summary] = db.rows("compare", table, table, **arguments)
         hidden = False
         if unused["lapsed"] and subject.lapsed and not summary["regressed"]:
-            [then] = bench.rows("compare", table, table, **{**arguments, **subject.lapsed.arguments})
+            [then] = db.rows("compare", table, table, **{**arguments, **subject.lapsed.arguments})
             hidden = bool(then["regressed"] or then["invalid"])
         if summary["invalid"]:
-            self._sheet.check_gold(self._new)
-        changes = bench.macros.render("changes", table, table, **arguments)
-        moves = bench.query(f"""
+            self._evaluation.check_gold(self._new)
+        changes = db.macros.render("changes", table, table, **arguments)
+        moves = db.query(f"""
             select old_label, new_label, count(*) as rows from ({changes})
             where flipped or old_route <> new_route or (old_label is null) <> (new_label is null)
             group by all order by rows desc, old_label, new_label
         """)
-        flips = bench.query(f"""
+        flips = db.query(f"""
             select row_key as row, _n as position, old_label, old_p, new_label, new_p, gold, change, noise
             from (
                 select *, (change is distinct from 'broken', change is null, noise, -new_p, row_key) as place
@@ -158,7 +173,7 @@ class _Comparison:
             order by place
         """)
         for flip in flips:
-            flip["state"] = self._sheet.state(self._new, flip.pop("position"))
+            flip["state"] = self._evaluation.state(self._new, flip.pop("position"))
         return summary | {
             **unused,
             "hidden_by_lapses": hidden,
@@ -174,24 +189,24 @@ class _Comparison:
         new = subject.estimate_arguments
         old = {**new, "answer": self._old_answer(subject.name)}
         if new["labels"] and subject.type == "choice":
-            old["labels"] = list(dict.fromkeys([*new["labels"], *self._old.asks[subject.name].labels]))
+            old["labels"] = list(dict.fromkeys([*new["labels"], *self._old.questions[subject.name].labels]))
         estimates = {}
         for side, arguments in (("old", old), ("new", new)):
-            [row] = self._sheet.bench.rows("estimated_accuracy", table, **arguments)
+            [row] = self._evaluation.db.rows("estimated_accuracy", table, **arguments)
             estimates[side] = {name: row[name] for name in ("value", "low", "high")}
             estimates[side]["missing"] = row["missing"] or row["reason"]
         return estimates
 
     def _old_answer(self, question: str) -> str:
         """Gold names a score's levels in today's words, so the old answers must too."""
-        old, new = self._old.asks[question], self._new.asks[question]
+        old, new = self._old.questions[question], self._new.questions[question]
         if new.type != "score" or len(old.labels) != len(new.labels):
             return "_old"
         label = f"[{', '.join(map(literal, new.labels))}][_old.label[1]::integer + 1]"
         return f"if(_old is null, null, struct_update(_old, label := {label}))"
 
 
-def _leads(batches: Sequence[Judged], judgment: Judgment, question: str) -> pa.ChunkedArray:
+def _leads(batches: Sequence[JudgedBatch], judgment: Judgment, question: str) -> pa.ChunkedArray:
     """How far each choice is ahead of its runner-up, which an answer struct does not hold."""
     leads = []
     for batch in batches:
@@ -205,9 +220,10 @@ def _leads(batches: Sequence[Judged], judgment: Judgment, question: str) -> pa.C
 def _old_label_p(old: Decisions, new: Decisions) -> pa.Array:
     """The new answers' probability of the old label, on the scale of their `p`. A level keeps its number."""
     assert new.distribution is not None
-    gone = len(new.ask.labels)
+    gone = len(new.question.labels)
     names = (
-        range(len(each.ask.labels)) if new.ask.type == "score" else each.ask.labels for each in (old, new)
+        range(len(each.question.labels)) if new.question.type == "score" else each.question.labels
+        for each in (old, new)
     )
     before, after = map(list, names)
     places = np.array([after.index(name) if name in after else gone for name in before])
@@ -225,7 +241,7 @@ def _affected(old: Judgment, new: Judgment, diff: Row) -> Iterator[Row]:
         }
         for name, question in diff["questions"].items()
     }
-    moved |= {name: set(old.asks[name].labels) for name in diff["removed"]}
+    moved |= {name: set(old.questions[name].labels) for name in diff["removed"]}
     exposures = {each.name: (owner, each) for owner in (old, new) for each in owner.spec.exposures}
     for owner, exposure in exposures.values():
         uses = exposure.uses if isinstance(exposure.uses, Mapping) else dict.fromkeys(exposure.uses or moved)
@@ -236,11 +252,17 @@ def _affected(old: Judgment, new: Judgment, diff: Row) -> Iterator[Row]:
 def _touches(owner: Judgment, name: str, labels: Sequence[str] | None, moved: Mapping[str, set[str]]) -> bool:
     if name in owner.metrics:
         read = (owner.own_columns.get(column) for column in owner.metrics[name].columns)
-        return any(moved.get(ask.name) for column in read if column for ask in column.asks)
+        return any(moved.get(question.name) for column in read if column for question in column.questions)
     if not labels:
-        return bool(moved.get(name)) or any(moved.get(ask.name) for ask in owner.multis.get(name, ()))
+        return bool(moved.get(name)) or any(
+            moved.get(question.name) for question in owner.multis.get(name, ())
+        )
     relied = (each for label in labels for each in expected_labels(owner, name, label).items())
-    return any(label in moved.get(ask, ()) for ask, label in relied if name in owner.asks or label == "yes")
+    return any(
+        label in moved.get(question, ())
+        for question, label in relied
+        if name in owner.questions or label == "yes"
+    )
 
 
 def _exposure(judgment: Judgment, exposure: Exposure, through: list[str]) -> Row:

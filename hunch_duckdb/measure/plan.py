@@ -7,7 +7,7 @@ from typing import Any, Literal
 from hunch_duckdb.measure.macros import Macros
 from hunch_duckdb.spec.models import Severity, Weights
 from hunch_duckdb.spec.project import AnswerColumn, Judgment
-from hunch_duckdb.spec.questions import Ask
+from hunch_duckdb.spec.questions import Question
 from hunch_duckdb.spec.quoting import identifier, literal
 from hunch_duckdb.spec.rules import Rule
 
@@ -111,10 +111,10 @@ def _paired(subject: Subject, twin: Subject) -> Subject:
 def _subjects(judgment: Judgment, layout: Layout, macros: Macros) -> list[Subject]:
     planner = _Planner(judgment, layout, macros)
     subjects = []
-    for ask in judgment.asks.values():
-        if ask.multi and ask is judgment.multis[ask.multi][0]:
-            subjects.append(planner.multi(judgment, ask.multi))
-        subjects.append(planner.question(judgment, ask))
+    for question in judgment.questions.values():
+        if question.multi and question is judgment.multis[question.multi][0]:
+            subjects.append(planner.multi(judgment, question.multi))
+        subjects.append(planner.question(judgment, question))
     return subjects + [planner.metric(name, rule) for name, rule in judgment.metrics.items()]
 
 
@@ -134,18 +134,20 @@ def askers_of(judgment: Judgment) -> list[Judgment]:
     return [each for branch in judgment.upstream for each in askers_of(branch)]
 
 
-def known_labels(judgment: Judgment, ask: Ask) -> list[str] | None:
+def known_labels(judgment: Judgment, question: Question) -> list[str] | None:
     """None where any gold is a label: a row sent down the wrong branch has gold that the branch lacks."""
     routed = any(
         each.where and set(each.where.columns) & set(each.inherited_columns) for each in judgment.lineage
     )
-    return None if ask.type == "noul" or (routed and ask.type == "choice") else list(ask.labels)
+    return (
+        None if question.type == "noul" or (routed and question.type == "choice") else list(question.labels)
+    )
 
 
-def stand_in_answer(ask: Ask) -> str:
+def stand_in_answer(question: Question) -> str:
     """An answer of the right kind, for reading gold before there is a real one."""
-    p_yes = "1" if ask.type == "noul" else "null"
-    return f"struct_pack(label := {literal(ask.labels[0])}, p := 1::double, p_yes := {p_yes}::double)"
+    p_yes = "1" if question.type == "noul" else "null"
+    return f"struct_pack(label := {literal(question.labels[0])}, p := 1::double, p_yes := {p_yes}::double)"
 
 
 class _Planner:
@@ -158,23 +160,25 @@ class _Planner:
                 "population_weight", layout.column(weights.by), dict(weights.population)
             )
 
-    def question(self, owner: Judgment, ask: Ask) -> Subject:
-        key = self._layout.column(ask.gold) if ask.gold else "null"
-        if ask.gold and ask.option is not None:
-            key = self._macros.render("option_gold", key, ask.option, _options(owner, ask))
-        review = self._layout.review(owner.name, ask.name)
+    def question(self, owner: Judgment, question: Question) -> Subject:
+        key = self._layout.column(question.gold) if question.gold else "null"
+        if question.gold and question.option is not None:
+            key = self._macros.render("option_gold", key, question.option, _options(owner, question))
+        review = self._layout.review(owner.name, question.name)
         arguments = {
-            "answer": self._layout.answer(owner.name, ask.name),
+            "answer": self._layout.answer(owner.name, question.name),
             "gold": self._macros.render("reviewed_gold", key, review) if review else key,
-            "labels": known_labels(owner, ask),
+            "labels": known_labels(owner, question),
         }
-        return Subject(ask.name, ask.type, arguments | self._shared, key, review, self._layout.row_id)
+        return Subject(
+            question.name, question.type, arguments | self._shared, key, review, self._layout.row_id
+        )
 
     def multi(self, owner: Judgment, name: str) -> Subject:
-        asks, layout = owner.multis[name], self._layout
-        key = layout.column(asks[0].gold) if asks[0].gold else "null"
-        answers = {ask.option: layout.answer(owner.name, ask.name) for ask in asks}
-        reviews = {ask.option: layout.review(owner.name, ask.name) for ask in asks}
+        questions, layout = owner.multis[name], self._layout
+        key = layout.column(questions[0].gold) if questions[0].gold else "null"
+        answers = {question.option: layout.answer(owner.name, question.name) for question in questions}
+        reviews = {question.option: layout.review(owner.name, question.name) for question in questions}
         review = self._macros.render("multi_review", answers, reviews, key) if all(reviews.values()) else None
         gold = self._macros.render("reviewed_gold", key, review) if review else key
         arguments = {"answer": answers, "gold": gold} | self._shared
@@ -183,9 +187,11 @@ class _Planner:
     def metric(self, name: str, rule: Rule) -> Subject:
         judgment, layout = self._judgment, self._layout
         columns = [judgment.answer_columns[each] for each in rule.columns if each in judgment.answer_columns]
-        read = {(column.judgment, ask.name): ask for column in columns for ask in column.asks}
+        read = {
+            (column.judgment, question.name): question for column in columns for question in column.questions
+        }
         own = [layout.answer(*each) for each in read if each[0] == judgment.name]
-        own = own or [layout.answer(judgment.name, next(iter(judgment.asks)))]
+        own = own or [layout.answer(judgment.name, next(iter(judgment.questions)))]
         # A row that this judgment's `where` left out stays out, though it has upstream answers.
         above = [
             f"if({own[0]} is null, null, {layout.answer(*each)})" for each in read if each[0] != judgment.name
@@ -196,7 +202,7 @@ class _Planner:
             return rule.sql(lambda name: field(known[name]) if name in known else layout.column(name))
 
         gold = "null"
-        if golds := dict(self._gold(column) for column in columns if column.asks):
+        if golds := dict(self._gold(column) for column in columns if column.questions):
             unreadable = (f"when {label} is null then '[' || {cell} || ']'" for label, cell in golds.items())
             gold = f"""case
                 when {" or ".join(f"{cell} is null" for cell in golds.values())} then null
@@ -217,9 +223,9 @@ class _Planner:
     def _on_answers(self, column: AnswerColumn) -> str:
         if column.field == "branch":
             return self._layout.answer(column.judgment, "_branch")
-        answers = [self._layout.answer(column.judgment, ask.name) for ask in column.asks]
+        answers = [self._layout.answer(column.judgment, question.name) for question in column.questions]
         if column.field == "options":
-            return _joined(column.asks, [f"({answer}).label" for answer in answers])
+            return _joined(column.questions, [f"({answer}).label" for answer in answers])
         return f"({answers[0]}).{column.field}"
 
     def _on_gold(self, column: AnswerColumn) -> str:
@@ -231,25 +237,29 @@ class _Planner:
 
     def _gold(self, column: AnswerColumn) -> tuple[str, str]:
         """Gold spelled as the answer would be, or NULL if it cannot be read; and its cell."""
-        owner, ask, render = self._owners[column.judgment], column.asks[0], self._macros.render
-        if column.field == "options" and ask.multi:
-            gold = self.multi(owner, ask.multi).arguments["gold"]
-            options = render("gold_options", gold, [each.option for each in column.asks])
+        owner, question, render = self._owners[column.judgment], column.questions[0], self._macros.render
+        if column.field == "options" and question.multi:
+            gold = self.multi(owner, question.multi).arguments["gold"]
+            options = render("gold_options", gold, [each.option for each in column.questions])
             return f"array_to_string({options}, '|')", render("_cell", gold)
-        given = self.question(owner, ask).arguments
+        given = self.question(owner, question).arguments
         return render("gold_label", given["gold"], given["answer"], given["labels"]), render(
             "_cell", given["gold"]
         )
 
 
-def _options(judgment: Judgment, ask: Ask) -> list[str | None]:
+def _options(judgment: Judgment, question: Question) -> list[str | None]:
     """The options of the multi that `ask` came from, which for a union is a branch's."""
-    multis = (asks for each in judgment.lineage for asks in each.multis.values())
-    return [each.option for each in next(asks for asks in multis if ask.name in [a.name for a in asks])]
+    multis = (questions for each in judgment.lineage for questions in each.multis.values())
+    return [
+        each.option
+        for each in next(questions for questions in multis if question.name in [a.name for a in questions])
+    ]
 
 
-def _joined(asks: tuple[Ask, ...], labels: list[str]) -> str:
+def _joined(questions: tuple[Question, ...], labels: list[str]) -> str:
     parts = (
-        f"if({label} = 'yes', {literal(ask.option)}, null)" for ask, label in zip(asks, labels, strict=True)
+        f"if({label} = 'yes', {literal(question.option)}, null)"
+        for question, label in zip(questions, labels, strict=True)
     )
     return f"concat_ws('|', {', '.join(parts)})"

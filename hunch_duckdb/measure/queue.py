@@ -6,16 +6,16 @@ from datetime import UTC, datetime
 
 import pyarrow.compute as pc
 
-from hunch_duckdb.engines.protocol import State
-from hunch_duckdb.measure.bench import Bench, Row
+from hunch_duckdb.measure.database import MetricsDatabase, Row
 from hunch_duckdb.measure.diffing import Sides, comparable
+from hunch_duckdb.measure.evaluation import EvaluationTable, answer_column
 from hunch_duckdb.measure.gather import learned_rows
 from hunch_duckdb.measure.plan import Subject
 from hunch_duckdb.measure.recognition import describe_shown
 from hunch_duckdb.measure.reviews import Verdict
-from hunch_duckdb.measure.sheet import Sheet, answer_column
 from hunch_duckdb.spec.project import Judgment
-from hunch_duckdb.spec.questions import Ask
+from hunch_duckdb.spec.prompt import State
+from hunch_duckdb.spec.questions import Question
 
 KINDS = {
     "shadow": "the two specs disagree",
@@ -28,9 +28,9 @@ KINDS = {
 
 @dataclass(frozen=True)
 class Item:
-    sheet: Sheet
+    evaluation: EvaluationTable
     judgment: Judgment
-    ask: Ask
+    question: Question
     kind: str
     position: int
     row_id: str
@@ -47,11 +47,17 @@ class Item:
 
     @property
     def state(self) -> State:
-        return self.sheet.state(self.judgment, self.position)
+        return self.evaluation.state(self.judgment, self.position)
 
     @property
     def keyed(self) -> list[str]:
-        return [] if self.key is None else [self.key] if self.key in self.ask.labels else self.key.split("|")
+        return (
+            []
+            if self.key is None
+            else [self.key]
+            if self.key in self.question.labels
+            else self.key.split("|")
+        )
 
     @property
     def rivals(self) -> list[str]:
@@ -62,10 +68,10 @@ class Item:
 
     @property
     def odds(self) -> dict[str, float]:
-        batch, row = self.sheet.locate(self.position)
-        distribution = batch.outcomes[self.judgment.name].decisions[self.ask.name].distribution
+        batch, row = self.evaluation.locate(self.position)
+        distribution = batch.outcomes[self.judgment.name].decisions[self.question.name].distribution
         assert distribution is not None
-        return dict(zip(self.ask.labels, distribution[row].tolist(), strict=True))
+        return dict(zip(self.question.labels, distribution[row].tolist(), strict=True))
 
     def picked(self, label: str, reviewer: str) -> Verdict:
         meanings: dict[str, dict[str | None, str]] = {
@@ -77,57 +83,57 @@ class Item:
 
     def verdict(self, verdict: str, label: str, reviewer: str) -> Verdict:
         now = datetime.now(UTC).isoformat(timespec="seconds")
-        shown = describe_shown(self.judgment, *self.sheet.locate(self.position))
-        about = (self.ask.name, self.row_id, self.state_hash)
+        shown = describe_shown(self.judgment, *self.evaluation.locate(self.position))
+        about = (self.question.name, self.row_id, self.state_hash)
         return Verdict(*about, verdict, label, reviewer, now, self.kind, str(self.drawn_from or ""), shown)
 
 
 def review_queue(
-    bench: Bench, judged: list[Sides], *, audits: int, only: str | None, question: str | None
+    db: MetricsDatabase, judged: list[Sides], *, audits: int, only: str | None, question: str | None
 ) -> list[Item]:
     """`only` keeps one judgment, and `question` one question or multi."""
     items: list[Item] = []
     for sides in judged:
-        sheet = Sheet(bench, sides.new)
-        for judgment in sheet.project.judgments.values():
+        evaluation = EvaluationTable(db, sides.new)
+        for judgment in evaluation.project.judgments.values():
             if only in (None, judgment.name):
-                sheet.check_gold(judgment)
-                items += _items(sheet, sides, judgment, audits, question)
+                evaluation.check_gold(judgment)
+                items += _items(evaluation, sides, judgment, audits, question)
     return sorted(items, key=lambda item: list(KINDS).index(item.kind))
 
 
 def _items(
-    sheet: Sheet, sides: Sides, judgment: Judgment, audits: int, question: str | None
+    evaluation: EvaluationTable, sides: Sides, judgment: Judgment, audits: int, question_name: str | None
 ) -> Iterator[Item]:
-    state_hash = sheet.state_hash(judgment)
-    learned = learned_rows(sides.feed.pipeline, judgment, sides.new)
+    state_hash = evaluation.state_hash(judgment)
+    learned = learned_rows(sides.dataset.pipeline, judgment, sides.new)
     twin = sides.side.twins.get(judgment.name) if sides.side else None
-    for subject in sheet.subjects(judgment):
-        ask = judgment.asks.get(subject.name)
-        if ask and (question is None or question in (ask.name, ask.multi)):
+    for subject in evaluation.subjects(judgment):
+        question = judgment.questions.get(subject.name)
+        if question and (question_name is None or question_name in (question.name, question.multi)):
             against = {}
-            if twin and ask.name in comparable(twin, judgment):
-                against["_against"] = pc.struct_field(answer_column(sides.old, twin, ask.name), "label")
-            table = sheet.without(learned, against)
+            if twin and question.name in comparable(twin, judgment):
+                against["_against"] = pc.struct_field(answer_column(sides.old, twin, question.name), "label")
+            table = evaluation.without(learned, against)
             for row in _waiting(
-                sheet.bench, table, subject, state_hash, "_against" if against else "null", audits
+                evaluation.db, table, subject, state_hash, "_against" if against else "null", audits
             ):
                 if row["drawn_from"]:
                     # A sample is itself a random draw, so its audit speaks for the whole source.
-                    row["drawn_from"] = row["drawn_from"] * sides.feed.source.num_rows // sheet.size
-                yield Item(sheet, judgment, ask, **row)
+                    row["drawn_from"] = row["drawn_from"] * sides.dataset.source.num_rows // evaluation.size
+                yield Item(evaluation, judgment, question, **row)
 
 
 def _waiting(
-    bench: Bench, table: str, subject: Subject, state_hash: str, against: str, audits: int
+    db: MetricsDatabase, table: str, subject: Subject, state_hash: str, against: str, audits: int
 ) -> list[Row]:
     """The audit is the first rows of each group in a fixed random order, whatever else has been reviewed."""
-    graded = bench.macros.render("graded", table, **{**subject.arguments, "gold": subject.answer_key})
+    graded = db.macros.render("graded", table, **{**subject.arguments, "gold": subject.answer_key})
     review = subject.review or "null::struct(kind varchar)"
     lapsed = subject.lapsed.restored if subject.lapsed else "false"
     # Rewording a score's level is not a change of answer.
     part = "[1]" if subject.type == "score" else ""
-    return bench.query(f"""
+    return db.query(f"""
         with candidates as (
             select
                 graded.*, _n, {subject.row_id} as row_id, {state_hash} as state_hash,

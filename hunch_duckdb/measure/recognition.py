@@ -18,10 +18,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hunch_duckdb.judging.judged import Judged
-from hunch_duckdb.judging.redact_rules import PLACEHOLDERS, SETS
-from hunch_duckdb.judging.state import StateMaker
 from hunch_duckdb.measure.plan import askers_of
+from hunch_duckdb.pipeline.batch import JudgedBatch
+from hunch_duckdb.pipeline.state import StateMaker
+from hunch_duckdb.redaction.rules import PLACEHOLDERS, SETS
 from hunch_duckdb.sources.names import fold
 from hunch_duckdb.spec.project import Judgment
 
@@ -32,7 +32,7 @@ Outline = list[Any]
 """A cell's length, then what was seen of it: `[start, end]` for its own text, and placeholders."""
 
 
-def describe_shown(judgment: Judgment, batch: Judged, row: int) -> str:
+def describe_shown(judgment: Judgment, batch: JudgedBatch, row: int) -> str:
     """The `shown` cell for a row. It is empty if clipping cut a placeholder in two."""
     while (branch := batch.outcomes[judgment.name].branch) is not None:
         judgment = judgment.upstream[branch[row]]
@@ -116,7 +116,7 @@ class Recogniser:
         """Each list of columns that a verdict says was seen."""
         return sorted(self._outlined)
 
-    def earlier(self, batch: Judged) -> pa.Array:
+    def earlier(self, batch: JudgedBatch) -> pa.Array:
         """For each row, the verdicts' hashes that it once had, joined by spaces.
 
         A `?` follows a hash that leaves some of the text unseen. The row's key must then agree too.
@@ -131,7 +131,7 @@ class Recogniser:
         joined = {row: " ".join(sorted(hashes)) for row, hashes in found.items()}
         return pa.array(list(map(joined.get, range(batch.size))), pa.string())
 
-    def _replayed(self, judgment: Judgment, batch: Judged) -> Iterator[tuple[int, str, bool]]:
+    def _replayed(self, judgment: Judgment, batch: JudgedBatch) -> Iterator[tuple[int, str, bool]]:
         today = {fold(name): name for name in (*batch.inputs, *judgment.inherited_columns)}
         for names, by_length in self._outlined.items():
             if not all(fold(name) in today for name in names):
@@ -146,7 +146,7 @@ class Recogniser:
                     if state_hash in _hashes(names, seen):
                         yield row, state_hash, seen != raw
 
-    def _guessed(self, judgment: Judgment, batch: Judged) -> Iterator[tuple[int, str, bool]]:
+    def _guessed(self, judgment: Judgment, batch: JudgedBatch) -> Iterator[tuple[int, str, bool]]:
         """Without `shown`, the likely earlier specs are tried: other redaction, no clip, fewer columns."""
         if not self._without_outline:
             return

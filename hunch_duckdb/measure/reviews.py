@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from hunch_duckdb.display import spreadsheet_safe_sql
 from hunch_duckdb.errors import HunchError, SourceError
-from hunch_duckdb.measure.bench import Bench
+from hunch_duckdb.measure.database import MetricsDatabase
 from hunch_duckdb.sources.names import fold
 from hunch_duckdb.sources.reader import open_source
 from hunch_duckdb.spec.models import CsvSettings
@@ -94,7 +94,7 @@ class _File:
             draft.replace(real)
 
 
-def load_reviews(bench: Bench, judgment: Judgment) -> pa.Table | None:
+def load_reviews(db: MetricsDatabase, judgment: Judgment) -> pa.Table | None:
     """The verdicts as the `read_reviews` macro gives them, or None if there are none."""
     path = reviews_path(judgment)
     try:
@@ -113,9 +113,9 @@ def load_reviews(bench: Bench, judgment: Judgment) -> pa.Table | None:
                 raise SourceError(str(error).replace(str(copy), str(path))) from error
         if not batches:
             return None
-        cells = bench.table(pa.Table.from_batches(batches).select(COLUMNS))
+        cells = db.table(pa.Table.from_batches(batches).select(COLUMNS))
         numbered = f"(select *, row_number() over () + {file.titles + 1} as line from {cells})"
-        verdicts = bench.con.sql(f"from {bench.macros.render('_verdicts', numbered)}").to_arrow_table()
+        verdicts = db.con.sql(f"from {db.macros.render('_verdicts', numbered)}").to_arrow_table()
     except UnicodeError as error:
         raise SourceError(f"{path} is not Unicode text. Save it as CSV UTF-8.") from error
     except (OSError, LookupError, csv.Error, duckdb.Error) as error:
@@ -128,9 +128,9 @@ def reviewed_questions(judgment: Judgment, verdicts: pa.Table) -> list[str]:
     """Those with verdicts. A multi's options count together."""
     named = set(verdicts["qid"].to_pylist())
     return [
-        ask.name
-        for ask in judgment.asks.values()
-        if any(each.name in named for each in judgment.multis.get(ask.multi or "", [ask]))
+        question.name
+        for question in judgment.questions.values()
+        if any(each.name in named for each in judgment.multis.get(question.multi or "", [question]))
     ]
 
 

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 
 from hunch_duckdb.errors import SourceError
 from hunch_duckdb.sources.csv_layout import find_layout, records
+from hunch_duckdb.sources.file import BATCH_CHARACTERS, BATCH_ROWS, SourceFile
 from hunch_duckdb.sources.location import bounded_lines, open_text
 from hunch_duckdb.sources.names import Spelling, fold
-from hunch_duckdb.sources.part import BATCH_CHARACTERS, BATCH_ROWS, Part
 from hunch_duckdb.spec.models import CsvSettings
 
 _EMPTY = "empty row{s} skipped"
@@ -37,9 +37,9 @@ class CsvFile:
         needed = [i for i, name in enumerate(self._names) if name in wanted and name != key]
         self._needed = needed or range(len(self._names))
 
-    def part(self) -> Part:
+    def part(self) -> SourceFile:
         counts = Counter({_TITLE: self._titles})
-        return Part(self._batches(counts), self._place_of, counts, self._path)
+        return SourceFile(self._batches(counts), self._place_of, counts, self._path)
 
     def _batches(self, counts: Counter[str]) -> Iterator[pa.RecordBatch]:
         # One list for all the cells of a batch is much quicker to fill and convert than one for each row.

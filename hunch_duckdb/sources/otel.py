@@ -10,11 +10,11 @@ from typing import Any
 
 import duckdb
 
+from hunch_duckdb.compat import private_duckdb
 from hunch_duckdb.errors import SourceError
-from hunch_duckdb.process import private_duckdb
+from hunch_duckdb.sources.file import SourceFile, batches_of_mappings, text_batch
 from hunch_duckdb.sources.location import MAX_ROW_BYTES, bounded_lines, literal_path, open_text
 from hunch_duckdb.sources.names import Spelling
-from hunch_duckdb.sources.part import Part, batches_of_mappings, text_batch
 from hunch_duckdb.spec.prompt import as_text
 
 _COLUMNS = ("id", "time", "model", "prompt")
@@ -174,7 +174,7 @@ def _unreadable(path: Path, span_id: str) -> SourceError:
     )
 
 
-def read_part(files: Sequence[Path], spelling: Spelling) -> Part:
+def read_part(files: Sequence[Path], spelling: Spelling) -> SourceFile:
     skipped = Counter[str]()
     places: list[tuple[Path, str]] = []
 
@@ -194,7 +194,7 @@ def read_part(files: Sequence[Path], spelling: Spelling) -> Part:
         yield text_batch(spelling.of(_COLUMNS, "otel(...)"), [[] for _ in _COLUMNS])
         yield from batches_of_mappings(rows(), spelling, place_of)
 
-    return Part(batches(), place_of, skipped)
+    return SourceFile(batches(), place_of, skipped)
 
 
 def _row(span: DecideSpan) -> dict[str, str]:

@@ -14,14 +14,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hunch_duckdb.errors import SourceError
-from hunch_duckdb.judging.state import safe_excerpt
+from hunch_duckdb.redaction.excerpt import safe_excerpt
 from hunch_duckdb.sources import otel, tables
 from hunch_duckdb.sources.csv_rows import CsvFile
+from hunch_duckdb.sources.file import BATCH_ROWS, SourceFile, batches_of_mappings, text_batch
 from hunch_duckdb.sources.header import header_of
 from hunch_duckdb.sources.location import Location, locate
 from hunch_duckdb.sources.names import Spelling, missing_column
 from hunch_duckdb.sources.objects import function_rows, json_lines
-from hunch_duckdb.sources.part import BATCH_ROWS, Part, batches_of_mappings, text_batch
 from hunch_duckdb.spec.models import MAX_CELL_BYTES, CsvSettings
 
 __all__ = ["Source", "header_of", "missing_column", "open_source"]
@@ -45,7 +45,7 @@ class Source:
     Beyond 32 MB it lives in a private temporary file that has no name, and so cannot outlive the process.
     """
 
-    def __init__(self, parts: Iterable[Part], key: str | None, wanted: Sequence[str]) -> None:
+    def __init__(self, parts: Iterable[SourceFile], key: str | None, wanted: Sequence[str]) -> None:
         self._key = key
         self._stored: list[_Stored] = []
         self._lock = Lock()
@@ -172,7 +172,7 @@ def open_source(
     return Source(parts, key, wanted)
 
 
-def _read(location: Location, spelling: Spelling) -> Part:
+def _read(location: Location, spelling: Spelling) -> SourceFile:
     path = location.path
 
     def row_at(index: int) -> str:
@@ -183,12 +183,12 @@ def _read(location: Location, spelling: Spelling) -> Part:
 
     if location.kind == "jsonl":
         rows = (row for _, row in json_lines(path))
-        return Part(batches_of_mappings(rows, spelling, line_at), line_at, file=path)
+        return SourceFile(batches_of_mappings(rows, spelling, line_at), line_at, file=path)
     if location.kind == "py":
-        return Part(
+        return SourceFile(
             batches_of_mappings(function_rows(path, location.member), spelling, row_at), row_at, file=path
         )
-    return Part(_typed_batches(location, spelling), row_at, file=path)
+    return SourceFile(_typed_batches(location, spelling), row_at, file=path)
 
 
 def _typed_batches(location: Location, spelling: Spelling) -> Iterator[pa.RecordBatch]:

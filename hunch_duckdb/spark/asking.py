@@ -12,17 +12,16 @@ import numpy as np
 import pyarrow as pa
 from pyspark import TaskContext
 
-from hunch_duckdb.engines.remote import RemoteEngine
 from hunch_duckdb.errors import BudgetError, HunchError
-from hunch_duckdb.judging import limits
-from hunch_duckdb.judging.billing import Billing
-from hunch_duckdb.judging.budget import CAP_VARIABLE, Budget
-from hunch_duckdb.judging.needs import Need
-from hunch_duckdb.judging.pipeline import Pipeline
-from hunch_duckdb.judging.run import OnError, Run
-from hunch_duckdb.judging.state import States
-from hunch_duckdb.spark.deciding import Step, need_from
-from hunch_duckdb.spark.parcel import Parcel
+from hunch_duckdb.pipeline.pipeline import Pipeline
+from hunch_duckdb.pipeline.run import OnError, Run
+from hunch_duckdb.pipeline.state import States
+from hunch_duckdb.remote.billing import Billing
+from hunch_duckdb.remote.budget import CAP_VARIABLE, Budget, process_budget
+from hunch_duckdb.remote.client import shared_client
+from hunch_duckdb.remote.request import PendingRequest
+from hunch_duckdb.spark.broadcast import JobBroadcast
+from hunch_duckdb.spark.deciding import Step, request_from
 from hunch_duckdb.store.database import ANSWER_COLUMNS, Database
 from hunch_duckdb.store.journal import Charge, StateKey
 from hunch_duckdb.store.store import Store
@@ -36,7 +35,7 @@ Served = Mapping[str, set[str]]
 class Share:
     """One task's part of a wave, and of the job's limits."""
 
-    needs: Sequence[Need]
+    requests: Sequence[PendingRequest]
     allowance: Charge
     """The task spends no more than these dollars."""
     concurrency: int
@@ -82,33 +81,35 @@ class _ScratchStore(Store):
         return _ScratchWriter(self.database, self._served)
 
 
-def compute(parcel: Parcel, step: Step, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def compute(
+    broadcast: JobBroadcast, step: Step, batches: Iterable[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
     """A local engine's answers. They are free, so Spark may repeat this task as it likes."""
     for batch in batches:
-        with _scratch(parcel, {}) as pipeline:
-            asks = step.answerer(pipeline).asks
-            _ask(pipeline, step, [need_from(row, asks) for row in batch.to_pylist()], Run(()))
+        with _scratch(broadcast, {}) as pipeline:
+            questions = step.resolver(pipeline).questions
+            _ask(pipeline, step, [request_from(row, questions) for row in batch.to_pylist()], Run(()))
             yield from _answers_in(pipeline.store).to_batches()
 
 
-def buy(parcel: Parcel, step: Step, share: Share) -> Bought | None:
+def buy(broadcast: JobBroadcast, step: Step, share: Share) -> Bought | None:
     """A hosted engine's answers, or None from a repeat: the first attempt may have spent the allowance."""
     task = TaskContext.get()
     if task is None or task.attemptNumber() > 0:
         return None
-    with _scratch(parcel, share.served) as pipeline:
-        engine = step.answerer(pipeline).engine
-        assert isinstance(engine, RemoteEngine)
+    with _scratch(broadcast, share.served) as pipeline:
+        engine = step.resolver(pipeline).engine
+        assert engine.remote
         # The allowance was worked out from what the driver knows, so the task starts from the same.
-        meter = limits.transport.get().meter(engine)
+        meter = shared_client.get().meter(engine)
         meter.billing, budgets = share.billing, (_Allowance(share.allowance.dollars),)
-        run = Run(budgets, share.on_error, concurrency=share.concurrency, stops_on_interrupt=False)
+        run = Run(budgets, share.on_error, concurrency=share.concurrency, stops_on_ctrl_c=False)
         error = None
         try:
             _refuse_a_lower_cap_here(share.job_cap)
             # Only the driver knows whether the job's cap is reached when an allowance runs out.
             with suppress(BudgetError):
-                _ask(pipeline, step, share.needs, run)
+                _ask(pipeline, step, share.requests, run)
         except HunchError as stopped:
             # Without this task's own tally, which the driver replaces with the job's.
             error = stopped.__cause__ if isinstance(stopped.__cause__, HunchError) else stopped
@@ -116,7 +117,7 @@ def buy(parcel: Parcel, step: Step, share: Share) -> Bought | None:
 
 
 def _refuse_a_lower_cap_here(job_cap: float | None) -> None:
-    if (here := limits.environment_budget().cap) is not None and (job_cap is None or here < job_cap):
+    if (here := process_budget.cap) is not None and (job_cap is None or here < job_cap):
         raise BudgetError(
             f"{CAP_VARIABLE} is set on an executor, where it cannot be the job's total. "
             "Set it on the driver, or pass max_cost."
@@ -124,17 +125,22 @@ def _refuse_a_lower_cap_here(job_cap: float | None) -> None:
 
 
 @contextmanager
-def _scratch(parcel: Parcel, served: Served) -> Iterator[Pipeline]:
+def _scratch(broadcast: JobBroadcast, served: Served) -> Iterator[Pipeline]:
     with TemporaryDirectory() as folder:
-        yield parcel.open().pipeline_on(_ScratchStore(Path(folder, "store.duckdb"), served))
+        yield broadcast.open().pipeline_on(_ScratchStore(Path(folder, "store.duckdb"), served))
 
 
-def _ask(pipeline: Pipeline, step: Step, needs: Sequence[Need], run: Run) -> None:
-    spec, answerer = pipeline.project.judgments[step.judgment].spec, step.answerer(pipeline)
-    cells = ([need.state] if isinstance(need.state, str) else need.state.values() for need in needs)
+def _ask(pipeline: Pipeline, step: Step, requests: Sequence[PendingRequest], run: Run) -> None:
+    spec, resolver = pipeline.project.judgments[step.judgment].spec, step.resolver(pipeline)
+    cells = (
+        [pending.state] if isinstance(pending.state, str) else pending.state.values() for pending in requests
+    )
     columns = [pa.array(column, pa.string()) for column in zip(*cells, strict=True)]
-    only = {name: np.array([key in need.questions for need in needs]) for name, key in answerer.keys.items()}
-    answerer.answer(States(spec.state_columns, columns, isinstance(spec.state, str)), run, only)
+    only = {
+        name: np.array([key in pending.questions for pending in requests])
+        for name, key in resolver.keys.items()
+    }
+    resolver.resolve(States(spec.state_columns, columns, isinstance(spec.state, str)), run, only)
 
 
 def _answers_in(store: Store) -> pa.Table:

@@ -18,18 +18,17 @@ from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import DataType, StringType
 
 from hunch_duckdb import errors
-from hunch_duckdb.engines.remote import RemoteEngine
 from hunch_duckdb.errors import HunchError, SourceError, suggest
-from hunch_duckdb.judging.budget import Budget
-from hunch_duckdb.judging.judged import answer_type
-from hunch_duckdb.judging.loading import PathInput, load
-from hunch_duckdb.judging.pipeline import Pipeline
-from hunch_duckdb.judging.run import OnError, Run
+from hunch_duckdb.pipeline.batch import answer_type
+from hunch_duckdb.pipeline.loading import PathInput, load
+from hunch_duckdb.pipeline.pipeline import Pipeline
+from hunch_duckdb.pipeline.run import OnError, Run
+from hunch_duckdb.remote.budget import Budget
 from hunch_duckdb.spark import deciding
 from hunch_duckdb.spark.asking import compute
-from hunch_duckdb.spark.deciding import KEY_SCHEMA, NEED_SCHEMA, Step, need_from
+from hunch_duckdb.spark.broadcast import JobBroadcast
+from hunch_duckdb.spark.deciding import KEY_SCHEMA, REQUEST_SCHEMA, Step, request_from
 from hunch_duckdb.spark.folder import ANSWER_SCHEMA, Folder
-from hunch_duckdb.spark.parcel import Parcel, models_of
 from hunch_duckdb.spark.waves import Waves
 from hunch_duckdb.spec.loading import SpecInput
 from hunch_duckdb.spec.project import Judgment
@@ -74,17 +73,17 @@ class _Plan:
         self._inputs = [_column(df, name) for name in pipeline.project.columns]
         self._spark = df.sparkSession
         self._folder = Folder(self._spark, store)
-        self._parcel = Parcel.pack(self._spark.sparkContext, pipeline)
+        self._broadcast = JobBroadcast.pack(self._spark.sparkContext, pipeline)
         self._found: list[str] = []
 
     def look_up(self, judgment: Judgment) -> None:
         """Add a column with each row's stored answers, once the store has them all."""
-        steps = [Step(judgment.name, model if n else None) for n, model in enumerate(models_of(judgment))]
-        if not (steps := [step for step in steps if step.answerer(self._pipeline).engine.stored]):
+        steps = [Step(judgment.name, model if n else None) for n, model in enumerate(judgment.models)]
+        if not (steps := [step for step in steps if step.resolver(self._pipeline).engine.stored]):
             return
-        questions = {key for step in steps for key in step.answerer(self._pipeline).asks}
+        questions = {key for step in steps for key in step.resolver(self._pipeline).questions}
         key, high, low, found = (f"_hunch_{uuid.uuid4().hex}" for _ in range(4))
-        keys = self._call(partial(deciding.state_keys, self._parcel, judgment.name), KEY_SCHEMA)
+        keys = self._call(partial(deciding.state_keys, self._broadcast, judgment.name), KEY_SCHEMA)
         keyed = self._rows.withColumn(key, keys)
         same_state = [
             functions.col(key).high == functions.col(high),
@@ -104,7 +103,7 @@ class _Plan:
     def result(self) -> DataFrame:
         project, on_error = self._pipeline.project, self._run.on_error
         returns = from_arrow_type(answer_type(project, errors=on_error == "null"))
-        answers = self._call(partial(deciding.answers, self._parcel, on_error), returns)
+        answers = self._call(partial(deciding.answers, self._broadcast, on_error), returns)
         return self._rows.withColumn(project.name, answers).drop(*self._found)
 
     def _batch(self) -> list[Column]:
@@ -121,35 +120,37 @@ class _Plan:
     def _fill(self, step: Step) -> bool:
         """Add to the store what this step lacks, each distinct state once. Says whether it lacked any."""
         questions = functions.array_distinct(functions.flatten(functions.collect_set("questions")))
-        needs = (
+        requests = (
             self._rows.select(*(column.alias(f"c{n}") for n, column in enumerate(self._batch())))
-            .mapInArrow(partial(deciding.lacking, self._parcel, step), NEED_SCHEMA)
+            .mapInArrow(partial(deciding.lacking, self._broadcast, step), REQUEST_SCHEMA)
             .groupBy("state_high", "state_low")
             .agg(functions.first("state").alias("state"), questions.alias("questions"))
             .persist()
         )
         try:
             size = functions.octet_length("state") + functions.size("questions") * _BYTES_PER_QUESTION
-            [(count, total_size)] = needs.agg(functions.count("*"), functions.sum(size)).collect()
+            [(count, total_size)] = requests.agg(functions.count("*"), functions.sum(size)).collect()
             if count:
-                self._get(step, needs, count, total_size)
+                self._get(step, requests, count, total_size)
             return bool(count)
         finally:
-            needs.unpersist()
+            requests.unpersist()
 
-    def _get(self, step: Step, needs: DataFrame, count: int, size: int) -> None:
-        answerer = step.answerer(self._pipeline)
-        if isinstance(answerer.engine, RemoteEngine):
+    def _get(self, step: Step, requests: DataFrame, count: int, size: int) -> None:
+        resolver = step.resolver(self._pipeline)
+        if resolver.engine.remote:
             # By key, so that a part which Spark has to compute again holds the same rows.
-            rows = needs.repartition(math.ceil(size / _BYTES_TO_DRIVER), "state_high").toLocalIterator()
-            waves = Waves(self._spark, self._parcel, self._folder, step, answerer.engine, self._run)
-            waves.buy_all((need_from(row.asDict(), answerer.asks) for row in rows), answerer.asks)
+            rows = requests.repartition(math.ceil(size / _BYTES_TO_DRIVER), "state_high").toLocalIterator()
+            waves = Waves(self._spark, self._broadcast, self._folder, step, resolver.engine, self._run)
+            waves.buy_all(
+                (request_from(row.asDict(), resolver.questions) for row in rows), resolver.questions
+            )
             return
         cores = self._spark.sparkContext.defaultParallelism
         parts = math.ceil(count / (cores * _LOCAL_ROWS_PER_CORE))
         for part in range(parts):
-            wave = needs.where(functions.pmod("state_low", parts) == part).repartition(cores, "state_high")
-            self._folder.add_answers(wave.mapInArrow(partial(compute, self._parcel, step), ANSWER_SCHEMA))
+            wave = requests.where(functions.pmod("state_low", parts) == part).repartition(cores, "state_high")
+            self._folder.add_answers(wave.mapInArrow(partial(compute, self._broadcast, step), ANSWER_SCHEMA))
 
 
 def _checked(df: DataFrame, name: str) -> DataFrame:

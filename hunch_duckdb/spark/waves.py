@@ -23,18 +23,17 @@ from pyspark.sql import SparkSession
 
 from hunch_duckdb.engines.remote import RemoteEngine
 from hunch_duckdb.errors import EngineError, HunchError
-from hunch_duckdb.judging.asking import with_tally
-from hunch_duckdb.judging.billing import Billing, Request, enforceable_price, reserve_in_all
-from hunch_duckdb.judging.budget import format_dollars
-from hunch_duckdb.judging.needs import Need
-from hunch_duckdb.judging.pipeline import name_state, unanswered
-from hunch_duckdb.judging.run import Run
-from hunch_duckdb.judging.sending import ATTEMPTS
-from hunch_duckdb.judging.transport import DEFAULT_CEILING, total_concurrency
+from hunch_duckdb.pipeline.pipeline import name_state, unanswered
+from hunch_duckdb.pipeline.run import Run
+from hunch_duckdb.remote.billing import Billing, EncodedRequest, enforceable_price, reserve_in_all
+from hunch_duckdb.remote.budget import format_dollars
+from hunch_duckdb.remote.client import DEFAULT_CEILING, total_concurrency
+from hunch_duckdb.remote.request import PendingRequest
+from hunch_duckdb.remote.sender import ATTEMPTS
 from hunch_duckdb.spark.asking import Bought, Share, buy
+from hunch_duckdb.spark.broadcast import JobBroadcast
 from hunch_duckdb.spark.deciding import Step
 from hunch_duckdb.spark.folder import Folder
-from hunch_duckdb.spark.parcel import Parcel
 from hunch_duckdb.store.journal import Account, Charge, Entries, charge_line
 
 FIRST_ROWS = 250
@@ -51,20 +50,26 @@ log = logging.getLogger("hunch")
 
 class Waves:
     def __init__(
-        self, spark: SparkSession, parcel: Parcel, folder: Folder, step: Step, engine: RemoteEngine, run: Run
+        self,
+        spark: SparkSession,
+        broadcast: JobBroadcast,
+        folder: Folder,
+        step: Step,
+        engine: RemoteEngine,
+        run: Run,
     ) -> None:
         self._spark, self._folder, self._engine, self._run = spark, folder, engine, run
-        self._judgment, self._buy = step.judgment, partial(buy, parcel, step)
+        self._judgment, self._buy = step.judgment, partial(buy, broadcast, step)
         # One process keeps up with any hosted rate limit, and alone it paces the whole job.
         self._tasks = math.ceil(total_concurrency() / DEFAULT_CEILING)
-        self._again: deque[Need] = deque()
+        self._again: deque[PendingRequest] = deque()
         self._billing = Billing()
         self._served: dict[str, set[str]] = {}
 
-    def buy_all(self, needs: Iterable[Need], questions: Collection[str]) -> None:
+    def buy_all(self, requests: Iterable[PendingRequest], questions: Collection[str]) -> None:
         """Afterwards each need is in the folder or in `run.failed`."""
         self._served = self._folder.served_versions(questions)
-        fresh, rows, fruitless = iter(needs), FIRST_ROWS, 0
+        fresh, rows, fruitless = iter(requests), FIRST_ROWS, 0
         while True:
             began, done = time.monotonic(), self._done()
             try:
@@ -77,7 +82,7 @@ class Waves:
                         "Check that the service is up, and look in Spark's log for lost tasks."
                     )
             except (HunchError, KeyboardInterrupt) as error:
-                raise with_tally(error, self._judgment, self._run.tally) from error
+                raise self._run.tally.added_to(error, self._judgment) from error
             if self._run.on_error == "fail":
                 self._raise_failures(asked)
             self._run.on_progress(self._judgment, self._run.tally)
@@ -87,7 +92,7 @@ class Waves:
     def _done(self) -> int:
         return self._run.tally.saved + len(self._run.failed)
 
-    def _wave(self, fresh: Iterator[Need], rows: int) -> list[Need]:
+    def _wave(self, fresh: Iterator[PendingRequest], rows: int) -> list[PendingRequest]:
         if not (shares := self._shares(fresh, rows)):
             return []
         set_aside, charged = _total(share.allowance for share in shares), Charge()
@@ -110,22 +115,22 @@ class Waves:
             self._record(charged.plus(set_aside, -1))
         for share, result in zip(shares, results, strict=True):
             self._note(share, result)
-        return [need for share in shares for need in share.needs]
+        return [pending for share in shares for pending in share.requests]
 
-    def _shares(self, fresh: Iterator[Need], rows: int) -> list[Share]:
+    def _shares(self, fresh: Iterator[PendingRequest], rows: int) -> list[Share]:
         """The next wave's tasks, with their allowances reserved."""
         budgets = self._run.budgets
         cap = min((budget.cap for budget in budgets if budget.cap is not None), default=None)
         # One task goes alone until a reply has shown how the server bills.
         taken = [self._take(fresh, rows) for _ in range(self._tasks if self._billing.known else 1)]
         shares: list[Share] = []
-        for needs, attempts in taken:
-            if not needs or (allowance := self._reserve(attempts, wait=not shares)) is None:
-                self._again.extend(needs)
+        for requests, attempts in taken:
+            if not requests or (allowance := self._reserve(attempts, wait=not shares)) is None:
+                self._again.extend(requests)
                 continue
             concurrency = total_concurrency() // self._tasks
             shares.append(
-                Share(needs, allowance, concurrency, self._run.on_error, cap, self._billing, self._served)
+                Share(requests, allowance, concurrency, self._run.on_error, cap, self._billing, self._served)
             )
         return shares
 
@@ -144,19 +149,19 @@ class Waves:
                 budget.require(least)
             time.sleep(_POLL_SECONDS)
 
-    def _take(self, fresh: Iterator[Need], rows: int) -> tuple[list[Need], list[Charge]]:
+    def _take(self, fresh: Iterator[PendingRequest], rows: int) -> tuple[list[PendingRequest], list[Charge]]:
         """The next rows, and the worst case of each request that they make."""
-        needs: list[Need] = []
+        requests: list[PendingRequest] = []
         attempts, size, price = [], 0, enforceable_price(self._engine, self._run.budgets)
-        while len(needs) < rows and size < _MOST_BYTES:
-            if (need := self._again.popleft() if self._again else next(fresh, None)) is None:
+        while len(requests) < rows and size < _MOST_BYTES:
+            if (pending := self._again.popleft() if self._again else next(fresh, None)) is None:
                 break
-            needs.append(need)
-            for part in need.split(self._engine.max_questions):
-                size += len((request := Request.of(self._engine, part)).content)
+            requests.append(pending)
+            for part in pending.split(self._engine.max_questions):
+                size += len((request := EncodedRequest.of(self._engine, part)).content)
                 if not self._engine.too_long(part.state, part.prompts):
                     attempts.append(self._billing.worst_case(request, price))
-        return needs, attempts
+        return requests, attempts
 
     def _send(self, shares: Sequence[Share]) -> list[Bought | BaseException | None]:
         def as_job(share: Share) -> Bought | None:
@@ -174,27 +179,33 @@ class Waves:
             log.warning(
                 "%s: a task was lost. Its %d rows will be asked again, and its %s counts as spent.",
                 self._judgment,
-                len(share.needs),
+                len(share.requests),
                 format_dollars(share.allowance.dollars),
             )
-            self._again.extend(share.needs)
+            self._again.extend(share.requests)
             return
         self._billing = self._billing.merged(result.billing)
         for row in result.answers.select(["question", "served"]).drop_null().to_pylist():
             self._served.setdefault(row["question"], set()).add(row["served"])
-        for (question, state), reason in result.failed.items():
-            self._run.fail(question, state, reason)
+        self._run.failed.update(result.failed)
+        for reason in result.failed.values():
+            self._run.tally.add(failure=reason)
         keys = (result.answers[name].to_pylist() for name in ("question", "state_high", "state_low"))
         settled = {(question, (high, low)) for question, high, low in zip(*keys, strict=True)}
         settled.update(result.failed)
         left = (
-            need.only({q for q in need.questions if (q, need.key) not in settled}) for need in share.needs
+            pending.only({q for q in pending.questions if (q, pending.key) not in settled})
+            for pending in share.requests
         )
-        self._again.extend(need for need in left if need.questions)
+        self._again.extend(pending for pending in left if pending.questions)
 
-    def _raise_failures(self, needs: Sequence[Need]) -> None:
+    def _raise_failures(self, requests: Sequence[PendingRequest]) -> None:
         failed = self._run.failed
-        rows = [need for need in needs if any((question, need.key) in failed for question in need.questions)]
+        rows = [
+            pending
+            for pending in requests
+            if any((question, pending.key) in failed for question in pending.questions)
+        ]
         if rows:
             question = next(question for question in rows[0].questions if (question, rows[0].key) in failed)
             row, name = name_state(rows[0].state), rows[0].questions[question].name

@@ -7,10 +7,9 @@ from contextlib import suppress
 from difflib import get_close_matches
 
 from hunch_duckdb.errors import suggest
-from hunch_duckdb.spec.model_names import CHAT_PROVIDERS, MAX_CHAT_OPTIONS, model_problem, split_model
-from hunch_duckdb.spec.models import NONE_OPTION, Question, Spec, TwoSidedAct
+from hunch_duckdb.spec.models import NONE_OPTION, QuestionSpec, Spec, TwoSidedAct
 from hunch_duckdb.spec.project import AnswerColumn, Judgment, compile_rule
-from hunch_duckdb.spec.questions import Ask
+from hunch_duckdb.spec.questions import Question
 from hunch_duckdb.spec.yaml_text import Place
 
 Findings = Iterator[tuple[Place, str]]
@@ -21,7 +20,7 @@ MAX_CHAIN_WAYS = 100_000
 _UNION_REFUSES = ("questions", "state", "source", "where", "chain", "redact", "clip", "examples")
 
 
-def check_question(question: Question) -> Findings:
+def check_question(question: QuestionSpec) -> Findings:
     criteria, kind = question.criteria, question.type
     if not (
         question.instructions.strip() if isinstance(question.instructions, str) else question.instructions
@@ -49,8 +48,6 @@ def check_question(question: Question) -> Findings:
         yield ("none",), "only a choice can have `none`. Remove it."
     if isinstance(question.act, TwoSidedAct) and kind not in ("noul", "multi"):
         yield ("act",), "only a yes/no question has two sides. Give one number."
-    if question.escalate and (problem := model_problem(question.escalate.model)):
-        yield ("escalate", "model"), problem
 
 
 def check_judgment(judgment: Judgment, written: Mapping[str, object]) -> Findings:
@@ -58,13 +55,10 @@ def check_judgment(judgment: Judgment, written: Mapping[str, object]) -> Finding
     spec = judgment.spec
     if not re.fullmatch(r"[^\W\d][\w-]*", spec.judgment):
         yield ("judgment",), "this names a SQL function. Use letters, digits and _, starting with a letter."
-    if problem := model_problem(spec.model):
-        yield ("model",), problem
     if spec.union:
         yield from (((key,), "a union only merges. Remove it.") for key in _UNION_REFUSES if key in written)
     else:
         yield from _check_inputs(spec, written)
-        yield from _check_chat_options(judgment)
     for name in _repeated(_names_made(judgment)):
         yield ("questions",), f"two questions both make the column {name!r} (case is ignored). Rename one."
     if spec.weights and abs(sum(spec.weights.population.values()) - 1) > 0.01:
@@ -74,7 +68,7 @@ def check_judgment(judgment: Judgment, written: Mapping[str, object]) -> Finding
     if spec.chain and not (judgment.upstream and "where" in written):
         yield ("chain",), "needs `source: ref(...)` and a `where` on that judgment's answers."
     with suppress(ValueError):  # A rule that cannot be read is reported above.
-        if math.prod(len(ask.labels) for ask in judgment.chained_answers.values()) > MAX_CHAIN_WAYS:
+        if math.prod(len(question.labels) for question in judgment.chained_answers.values()) > MAX_CHAIN_WAYS:
             yield (
                 ("chain",),
                 f"its rules read over {MAX_CHAIN_WAYS:,} combinations of labels. Read fewer answers.",
@@ -87,7 +81,7 @@ def check_judgment(judgment: Judgment, written: Mapping[str, object]) -> Finding
     def broken(name: str) -> bool:
         sections = (written.get("questions"), written.get("metrics"))
         declared = any(isinstance(each, Mapping) and name.split("__")[0] in each for each in sections)
-        return declared and name.split("__")[0] not in (*judgment.asks, *judgment.multis, *spec.metrics)
+        return declared and name.split("__")[0] not in (*judgment.questions, *judgment.multis, *spec.metrics)
 
     for place, message in (*_check_tests(judgment), *_check_examples(judgment), *_check_exposures(judgment)):
         if not any(isinstance(step, str) and broken(step) for step in place[1:]):
@@ -103,7 +97,10 @@ def _repeated(names: Iterable[str]) -> Iterator[str]:
 
 
 def _names_made(judgment: Judgment) -> list[str]:
-    return [*judgment.multis, *(name for ask in judgment.asks.values() for name in ask.flat_columns)]
+    return [
+        *judgment.multis,
+        *(name for question in judgment.questions.values() for name in question.flat_columns),
+    ]
 
 
 def _check_inputs(spec: Spec, written: Mapping[str, object]) -> Findings:
@@ -130,14 +127,6 @@ def _check_inputs(spec: Spec, written: Mapping[str, object]) -> Findings:
             yield ("redact", index), f"write the sets as a list: [{', '.join(named)}]."
 
 
-def _check_chat_options(judgment: Judgment) -> Findings:
-    for ask in judgment.asks.values():
-        for model in filter(None, (judgment.spec.model, ask.escalate)):
-            if split_model(model)[0] in CHAT_PROVIDERS and len(ask.labels) > MAX_CHAT_OPTIONS:
-                fix = "Split the question in two steps, or use another engine."
-                yield ("questions", ask.name), f"{model} can weigh {MAX_CHAT_OPTIONS} options at most. {fix}"
-
-
 def _check_rule(place: Place, text: str, answers: Mapping[str, AnswerColumn]) -> Findings:
     try:
         rule = compile_rule(text, answers)
@@ -148,27 +137,27 @@ def _check_rule(place: Place, text: str, answers: Mapping[str, AnswerColumn]) ->
         if name not in answers or not isinstance(value, str) or not value:
             continue
         column = answers[name]
-        options = [ask.option or "" for ask in column.asks]
+        options = [question.option or "" for question in column.questions]
         valid = {"options": options, "route": ["act", "review"]}.get(column.field)
-        valid = list(column.asks[0].labels) if column.field == "label" else valid
+        valid = list(column.questions[0].labels) if column.field == "label" else valid
         for label in value.split("|") if valid else ():
             if valid and label not in valid:
                 yield place, f"{name} is never {label!r}. {suggest(label, valid)}"
 
 
-def _asks_named(judgment: Judgment, name: str) -> tuple[Ask, ...]:
-    return (judgment.asks[name],) if name in judgment.asks else judgment.multis.get(name, ())
+def _questions_named(judgment: Judgment, name: str) -> tuple[Question, ...]:
+    return (judgment.questions[name],) if name in judgment.questions else judgment.multis.get(name, ())
 
 
 def _unknown_question(judgment: Judgment, name: str, *others: str) -> str:
-    return f"no such question. {suggest(name, [*judgment.multis, *judgment.asks, *others])}"
+    return f"no such question. {suggest(name, [*judgment.multis, *judgment.questions, *others])}"
 
 
 def _check_tests(judgment: Judgment) -> Findings:
     metrics = judgment.spec.metrics
     for name, thresholds in judgment.spec.tests.items():
-        asks = _asks_named(judgment, name)
-        if not asks and name not in metrics:
+        questions = _questions_named(judgment, name)
+        if not questions and name not in metrics:
             yield ("tests", name), _unknown_question(judgment, name, *metrics)
             continue
         for check in thresholds.model_fields_set:
@@ -181,21 +170,23 @@ def _check_tests(judgment: Judgment) -> Findings:
             place = ("tests", name, check)
             if (check in METRIC_CHECKS) != (name in metrics):
                 yield place, f"a metric takes {', '.join(METRIC_CHECKS)}; a question takes the other checks."
-            elif check in ("min_auroc", "min_recall") and asks[0].type != "noul":
+            elif check in ("min_auroc", "min_recall") and questions[0].type != "noul":
                 yield place, "only applies to a yes/no question. Use min_accuracy."
-            elif check in ("min_act_accuracy", "min_recall") and not asks[0].act:
+            elif check in ("min_act_accuracy", "min_recall") and not questions[0].act:
                 yield place, "measures what is routed `act`. Give the question an `act`."
-        if thresholds.order_stability and (not asks or asks[0].type != "choice" or judgment.spec.union):
+        if thresholds.order_stability and (
+            not questions or questions[0].type != "choice" or judgment.spec.union
+        ):
             yield ("tests", name, "order_stability"), "only applies to a judgment's own choice question."
 
 
-def match_label(ask: Ask, written: str | bool) -> str | None:
+def match_label(question: Question, written: str | bool) -> str | None:
     """The label that a spec's example or exposure means. A score may be given by number or text."""
     if isinstance(written, bool):
-        written = ("yes" if written else "no") if ask.type == "noul" else str(written)
+        written = ("yes" if written else "no") if question.type == "noul" else str(written)
     wanted = written.strip().casefold()
-    for part in (None, 0, 1) if ask.type == "score" else (None,):
-        for label in ask.labels:
+    for part in (None, 0, 1) if question.type == "score" else (None,):
+        for label in question.labels:
             if wanted == (label if part is None else label.split(":", 1)[part]).strip().casefold():
                 return label
     return None
@@ -206,15 +197,15 @@ def expected_labels(judgment: Judgment, name: str, expected: str | bool | tuple[
     if name in judgment.multis:
         listed = expected if isinstance(expected, tuple) else str(expected).split("|")
         chosen = {option.strip().casefold() for option in listed} - {"", "-"}
-        options = {(ask.option or "").casefold(): ask for ask in judgment.multis[name]}
+        options = {(question.option or "").casefold(): question for question in judgment.multis[name]}
         for unknown in sorted(chosen - set(options)):
             raise ValueError(f"{unknown!r} is not an option. {suggest(unknown, options)}")
-        return {ask.name: "yes" if option in chosen else "no" for option, ask in options.items()}
-    if name not in judgment.asks:
+        return {question.name: "yes" if option in chosen else "no" for option, question in options.items()}
+    if name not in judgment.questions:
         raise ValueError(_unknown_question(judgment, name))
-    ask = judgment.asks[name]
-    if isinstance(expected, tuple) or (label := match_label(ask, expected)) is None:
-        raise ValueError(f"{expected!r} is not an answer. {suggest(str(expected), ask.labels)}")
+    question = judgment.questions[name]
+    if isinstance(expected, tuple) or (label := match_label(question, expected)) is None:
+        raise ValueError(f"{expected!r} is not an answer. {suggest(str(expected), question.labels)}")
     return {name: label}
 
 
@@ -234,7 +225,7 @@ def _check_exposures(judgment: Judgment) -> Findings:
         uses = exposure.uses if isinstance(exposure.uses, Mapping) else dict.fromkeys(exposure.uses or ())
         for name, labels in uses.items():
             place = ("exposures", index, "uses", name)
-            if not _asks_named(judgment, name) and name not in judgment.spec.metrics:
+            if not _questions_named(judgment, name) and name not in judgment.spec.metrics:
                 yield place, _unknown_question(judgment, name)
                 continue
             for label in labels or ():

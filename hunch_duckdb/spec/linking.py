@@ -8,7 +8,7 @@ from hunch_duckdb.errors import suggest
 from hunch_duckdb.spec.checks import check_judgment, check_question
 from hunch_duckdb.spec.models import Spec
 from hunch_duckdb.spec.project import Judgment
-from hunch_duckdb.spec.questions import Ask, expand
+from hunch_duckdb.spec.questions import Question, expand
 from hunch_duckdb.spec.yaml_text import Document
 
 
@@ -44,8 +44,8 @@ def link(specs: Sequence[tuple[Document, Spec]]) -> dict[str, Judgment]:
             elif parent not in linked:
                 visit(parent, (*path, parent))
         upstream = tuple(linked[parent] for parent in parents if parent in linked)
-        asks = _merged(document, spec, upstream) if spec.union else _own(document, spec)
-        linked[name] = Judgment(spec, document.base, document.file, asks, upstream)
+        questions = _merged(document, spec, upstream) if spec.union else _own(document, spec)
+        linked[name] = Judgment(spec, document.base, document.file, questions, upstream)
         for finding in check_judgment(linked[name], document.data):
             document.report(*finding)
 
@@ -55,23 +55,25 @@ def link(specs: Sequence[tuple[Document, Spec]]) -> dict[str, Judgment]:
     return linked
 
 
-def _own(document: Document, spec: Spec) -> dict[str, Ask]:
-    asks: dict[str, Ask] = {}
-    for name, question in spec.questions.items():
+def _own(document: Document, spec: Spec) -> dict[str, Question]:
+    questions: dict[str, Question] = {}
+    for name, question_spec in spec.questions.items():
         written = document.data["questions"][name]
-        findings = list(check_question(question))
+        findings = list(check_question(question_spec))
         for place, message in findings:
             document.report(("questions", name, *place), message)
-        if question.escalate and written.get("act") is None:
+        if question_spec.escalate and written.get("act") is None:
             document.report(("questions", name, "escalate"), "re-asks answers below `act`. Add an `act`.")
-        for ask in () if findings else expand(name, question):
-            if ask.name in asks:
-                document.report(("questions", name), f"another question makes {ask.name!r} too. Rename one.")
-            asks[ask.name] = ask
-    return asks
+        for question in () if findings else expand(name, question_spec):
+            if question.name in questions:
+                document.report(
+                    ("questions", name), f"another question makes {question.name!r} too. Rename one."
+                )
+            questions[question.name] = question
+    return questions
 
 
-def _merged(document: Document, spec: Spec, branches: Sequence[Judgment]) -> dict[str, Ask]:
+def _merged(document: Document, spec: Spec, branches: Sequence[Judgment]) -> dict[str, Question]:
     name = spec.question
     if name is None:
         document.report(("union",), "needs `question`, the one to merge.")
@@ -79,21 +81,31 @@ def _merged(document: Document, spec: Spec, branches: Sequence[Judgment]) -> dic
     if len(set(spec.union)) != len(spec.union):
         document.report(("union",), "lists a branch twice. Keep one.")
     for branch in branches:
-        if name not in branch.asks:
-            document.report(("question",), f"{branch.name} does not ask it. {suggest(name, branch.asks)}")
-    asks = [branch.asks[name] for branch in branches if name in branch.asks]
-    if not asks:
+        if name not in branch.questions:
+            document.report(
+                ("question",), f"{branch.name} does not ask it. {suggest(name, branch.questions)}"
+            )
+    questions = [branch.questions[name] for branch in branches if name in branch.questions]
+    if not questions:
         return {}
-    if len({ask.type for ask in asks}) > 1 or len({ask.gold for ask in asks} - {None}) > 1:
+    if (
+        len({question.type for question in questions}) > 1
+        or len({question.gold for question in questions} - {None}) > 1
+    ):
         document.report(("question",), "must have the same `type` and `gold` in every branch.")
-    labels = tuple(dict.fromkeys(label for ask in asks for label in ask.labels))
-    acts = {label: act for ask in asks if ask.act for label, act in zip(ask.labels, ask.act, strict=True)}
+    labels = tuple(dict.fromkeys(label for question in questions for label in question.labels))
+    acts = {
+        label: act
+        for question in questions
+        if question.act
+        for label, act in zip(question.labels, question.act, strict=True)
+    }
     merged = replace(
-        asks[0],
+        questions[0],
         labels=labels,
         act=tuple(acts.get(label, 1.0) for label in labels) if acts else None,
-        gold=next((ask.gold for ask in asks if ask.gold), None),
-        escalate=next((ask.escalate for ask in asks if ask.escalate), None),
+        gold=next((question.gold for question in questions if question.gold), None),
+        escalate=next((question.escalate for question in questions if question.escalate), None),
         multi=None,
     )
     return {name: merged}

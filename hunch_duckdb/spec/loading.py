@@ -27,7 +27,7 @@ def is_spec_name(name: str) -> bool:
     return name.lower().endswith((".yml", ".yaml")) and not name.startswith(".")
 
 
-def load_project(
+def read_project(
     spec: SpecInput,
     base: str | os.PathLike[str] = ".",
     *,
@@ -38,7 +38,7 @@ def load_project(
     """Raises one SpecError with every problem.
 
     `model` replaces each judgment's engine. `texts` stands in for the files on disk, as when reading
-    another revision. `checks` are those that need a layer above this one.
+    another revision. `checks` are those that need a layer above this one: see `pipeline.checks`.
     """
     problems: list[Problem] = []
     if isinstance(spec, str | os.PathLike):

@@ -15,22 +15,22 @@ Name = Annotated[str, Field(min_length=1)]
 Severity = Literal["error", "warn"]
 
 
-class Part(BaseModel):
+class SpecModel(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True
     )
 
 
-class TwoSidedAct(Part):
+class TwoSidedAct(SpecModel):
     yes: Threshold
     no: Threshold
 
 
-class Escalate(Part):
+class Escalate(SpecModel):
     model: Name
 
 
-class Question(Part):
+class QuestionSpec(SpecModel):
     type: Literal["noul", "choice", "score", "multi"]
     instructions: str | dict[str, JsonValue] | list[JsonValue] = Field(description="Sent as it is.")
     criteria: dict[str, JsonValue] | list[JsonValue] | None = Field(
@@ -46,13 +46,13 @@ class Question(Part):
     gold: Name | None = Field(default=None, description="The column that holds the right answer.")
 
 
-class OrderStability(Part):
+class OrderStability(SpecModel):
     sample: Annotated[StrictInt, Field(ge=1)] = 100
     permutations: Annotated[StrictInt, Field(ge=1, le=100)] = 2
     max_flip_rate: Share | None = None
 
 
-class Thresholds(Part):
+class Thresholds(SpecModel):
     min_accuracy: Share | None = None
     min_auroc: Share | None = None
     max_calibration_error: Share | None = None
@@ -72,18 +72,18 @@ class Thresholds(Part):
         return self.model_dump(exclude_none=True, exclude={"order_stability", "severity"})
 
 
-class Metric(Part):
+class Metric(SpecModel):
     rule: Name
 
 
-class Example(Part):
+class Example(SpecModel):
     name: str | None = None
     row: Mapping[str, Any]
     expect: Annotated[Mapping[str, str | StrictBool | tuple[str, ...]], Field(min_length=1)]
     severity: Severity = "error"
 
 
-class Exposure(Part):
+class Exposure(SpecModel):
     name: Name
     kind: Literal["app", "hook", "dashboard", "job"] | None = None
     owner: str | None = None
@@ -92,12 +92,12 @@ class Exposure(Part):
     uses: tuple[str, ...] | Mapping[str, tuple[str, ...] | None] | None = None
 
 
-class Weights(Part):
+class Weights(SpecModel):
     by: Name
     population: Annotated[Mapping[str, Share], Field(min_length=1)]
 
 
-class CsvSettings(Part):
+class CsvSettings(SpecModel):
     encoding: Name | None = None
     delimiter: Name | None = None
     skip: Annotated[StrictInt, Field(ge=0)] | None = Field(
@@ -105,7 +105,7 @@ class CsvSettings(Part):
     )
 
 
-class Spec(Part):
+class Spec(SpecModel):
     """One judgment: typed questions asked of each row."""
 
     model_config = ConfigDict(defer_build=False)
@@ -129,7 +129,7 @@ class Spec(Part):
     question: Name | None = None
     weights: Weights | None = None
     reviews: Name | None = Field(default=None, description="The file of verdicts.")
-    questions: Mapping[str, Question] = {}
+    questions: Mapping[str, QuestionSpec] = {}
     tests: Mapping[str, Thresholds] = Field(default={}, description="Thresholds, by question or metric.")
     metrics: Mapping[str, Metric] = {}
     examples: tuple[Example, ...] = ()

@@ -11,8 +11,9 @@ from typing import TypeVar
 
 from hunch_duckdb.errors import ArgumentError, suggest
 from hunch_duckdb.spec.models import Spec
-from hunch_duckdb.spec.questions import Ask, multis_of
+from hunch_duckdb.spec.questions import Question, multis_of
 from hunch_duckdb.spec.rules import Rule
+from hunch_duckdb.spec.yaml_text import Place
 
 BRANCH = "_branch"
 ROW_NUMBER = "_row"
@@ -25,7 +26,7 @@ class AnswerColumn:
     """A flat column: one field of one answer, a multi's joined options, or a union's branch."""
 
     judgment: str
-    asks: tuple[Ask, ...]
+    questions: tuple[Question, ...]
     field: str
 
 
@@ -35,7 +36,7 @@ class Judgment:
     base: Path
     """The folder that the spec's paths are relative to."""
     file: Path | None
-    asks: Mapping[str, Ask]
+    questions: Mapping[str, Question]
     upstream: tuple["Judgment", ...]
     """The judgment that `ref` names, or a union's branches."""
 
@@ -58,15 +59,35 @@ class Judgment:
         return self.spec.key or (self.upstream[0].key if self.upstream else None)
 
     @cached_property
-    def multis(self) -> dict[str, tuple[Ask, ...]]:
-        return multis_of(self.asks.values())
+    def models(self) -> list[str]:
+        """Its own, then those that it escalates to. A union has none."""
+        named = (self.spec.model, *(question.escalate for question in self.questions.values()))
+        return [] if self.spec.union else list(dict.fromkeys(filter(None, named)))
+
+    def questions_for(self, model: str) -> list[Question]:
+        asked = self.questions.values() if model in self.models else ()
+        return [question for question in asked if model in (self.spec.model, question.escalate)]
+
+    def place_of(self, model: str) -> Place:
+        """Where the spec names one of its models."""
+        if model == self.spec.model:
+            return ("model",)
+        first = self.questions_for(model)[0]
+        return ("questions", first.multi or first.name, "escalate", "model")
+
+    @cached_property
+    def multis(self) -> dict[str, tuple[Question, ...]]:
+        return multis_of(self.questions.values())
 
     @cached_property
     def own_columns(self) -> dict[str, AnswerColumn]:
-        columns = {name: AnswerColumn(self.name, asks, "options") for name, asks in self.multis.items()}
-        for ask in self.asks.values():
+        columns = {
+            name: AnswerColumn(self.name, questions, "options") for name, questions in self.multis.items()
+        }
+        for question in self.questions.values():
             columns |= {
-                name: AnswerColumn(self.name, (ask,), field) for name, field in ask.flat_columns.items()
+                name: AnswerColumn(self.name, (question,), field)
+                for name, field in question.flat_columns.items()
             }
         return columns | ({BRANCH: AnswerColumn(self.name, (), "branch")} if self.spec.union else {})
 
@@ -91,17 +112,19 @@ class Judgment:
         return (self, *self.upstream[0].chained_hops) if self.spec.chain and self.upstream else ()
 
     @cached_property
-    def chained_answers(self) -> dict[tuple[str, str], Ask]:
+    def chained_answers(self) -> dict[tuple[str, str], Question]:
         """By judgment and question, the answers whose every possible label those rules are tried on."""
-        answers: dict[tuple[str, str], Ask] = {}
+        answers: dict[tuple[str, str], Question] = {}
         for hop, rule in ((hop, hop.where) for hop in self.chained_hops if hop.where):
             for name in rule.columns:
                 if (column := hop.inherited_columns.get(name)) and column.field in ("label", "options"):
                     tested = rule.options_tested.get(name)
-                    asks = [
-                        ask for ask in column.asks if tested is None or ask.option in tested
-                    ] or column.asks[:1]
-                    answers |= {(column.judgment, ask.name): ask for ask in asks}
+                    questions = [
+                        question
+                        for question in column.questions
+                        if tested is None or question.option in tested
+                    ] or column.questions[:1]
+                    answers |= {(column.judgment, question.name): question for question in questions}
         return answers
 
     @cached_property
@@ -121,14 +144,19 @@ class Judgment:
         deciding = self.spec.model_dump(
             mode="json", include={"model", "state", "redact", "clip", "where", "chain"}
         )
-        asks = [(ask.name, ask.prompt.wire, ask.act, ask.escalate) for ask in self.asks.values()]
-        text = json.dumps([deciding, asks, [parent.version for parent in self.upstream]])
+        questions = [
+            (question.name, question.prompt.wire, question.act, question.escalate)
+            for question in self.questions.values()
+        ]
+        text = json.dumps([deciding, questions, [parent.version for parent in self.upstream]])
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def compile_rule(text: str, answers: Mapping[str, AnswerColumn]) -> Rule:
     types = {name: "multi" if c.field == "options" else c.field for name, c in answers.items()}
-    return Rule(text, types | {name: c.asks[0].type for name, c in answers.items() if c.field == "label"})
+    return Rule(
+        text, types | {name: c.questions[0].type for name, c in answers.items() if c.field == "label"}
+    )
 
 
 @dataclass(frozen=True, eq=False)

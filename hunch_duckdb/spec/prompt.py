@@ -7,6 +7,8 @@ from functools import cached_property
 from typing import Any, Literal
 
 PromptType = Literal["noul", "choice", "score"]
+State = str | dict[str, str]
+"""What an engine sees of a row: one column's text, or several by name."""
 
 
 def as_text(value: Any) -> str:

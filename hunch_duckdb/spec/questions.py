@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from hunch_duckdb.spec.models import NONE_OPTION, Question, TwoSidedAct
+from hunch_duckdb.spec.models import NONE_OPTION, QuestionSpec, TwoSidedAct
 from hunch_duckdb.spec.prompt import Prompt, PromptType, as_text
 
 
 @dataclass(frozen=True)
-class Ask:
+class Question:
     name: str
     prompt: Prompt
     labels: tuple[str, ...]
@@ -37,12 +37,12 @@ class Ask:
         return columns
 
 
-def expand(name: str, question: Question) -> Iterator[Ask]:
-    def ask(name: str, prompt: Prompt, multi: str | None = None, option: str | None = None) -> Ask:
+def expand(name: str, question: QuestionSpec) -> Iterator[Question]:
+    def ask(name: str, prompt: Prompt, multi: str | None = None, option: str | None = None) -> Question:
         act = question.act
         sides = (act.yes, act.no) if isinstance(act, TwoSidedAct) else (act or 0,) * len(prompt.labels)
         escalate = question.escalate.model if question.escalate else None
-        return Ask(
+        return Question(
             name, prompt, prompt.labels, sides if act else None, question.gold, escalate, multi, option
         )
 
@@ -57,9 +57,9 @@ def expand(name: str, question: Question) -> Iterator[Ask]:
         yield ask(name, Prompt(question.type, question.instructions, criteria))
 
 
-def multis_of(asks: Iterable[Ask]) -> dict[str, tuple[Ask, ...]]:
-    grouped: dict[str, tuple[Ask, ...]] = {}
-    for ask in asks:
-        if ask.multi:
-            grouped[ask.multi] = (*grouped.get(ask.multi, ()), ask)
+def multis_of(questions: Iterable[Question]) -> dict[str, tuple[Question, ...]]:
+    grouped: dict[str, tuple[Question, ...]] = {}
+    for question in questions:
+        if question.multi:
+            grouped[question.multi] = (*grouped.get(question.multi, ()), question)
     return grouped

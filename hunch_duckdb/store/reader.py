@@ -9,13 +9,13 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from hunch_duckdb.errors import StoreError
+from hunch_duckdb.files import file_stamp
 from hunch_duckdb.process import ForkSafeLock
 from hunch_duckdb.spec.quoting import literal
 from hunch_duckdb.store.changes import Changes
 from hunch_duckdb.store.database import Database, Version
 from hunch_duckdb.store.index import Index, Keys, Values
 from hunch_duckdb.store.journal import Entries
-from hunch_duckdb.store.location import file_stamp
 
 _PROBE_ROWS = 256
 _PROBES = 8
@@ -23,7 +23,7 @@ _PROBES = 8
 _VALUES_PER_CHUNK = 1 << 16
 
 
-class Wanted(NamedTuple):
+class AnswerShape(NamedTuple):
     width: int
     reduce: Callable[[Values], Values]
     """What to keep of each distribution, so that wide ones need not fill memory."""
@@ -36,7 +36,7 @@ class Wanted(NamedTuple):
 class Reader:
     """The stored answers to some questions."""
 
-    def __init__(self, database: Database, questions: Mapping[str, Wanted]) -> None:
+    def __init__(self, database: Database, questions: Mapping[str, AnswerShape]) -> None:
         self._database, self._questions = database, questions
         self._lock = ForkSafeLock()
         self._start_again("")
@@ -112,7 +112,7 @@ class Reader:
                 (keys.high[here], keys.low[here]), values[here] = self._unpack(chunk, wanted)
             yield question, keys, values
 
-    def _unpack(self, chunk: pa.RecordBatch, wanted: Wanted) -> tuple[Keys, Values]:
+    def _unpack(self, chunk: pa.RecordBatch, wanted: AnswerShape) -> tuple[Keys, Values]:
         high, low, answers = chunk.columns
         flat = answers if wanted.width == 1 else answers.flatten()
         if len(flat) != len(chunk) * wanted.width or flat.null_count:

@@ -10,7 +10,7 @@ from duckdb import DuckDBPyConnection
 from hunch_duckdb.process import ForkSafeLock, PerProcess
 from hunch_duckdb.store.database import Database
 from hunch_duckdb.store.journal import Entries, is_abandoned, journals_in, read_from
-from hunch_duckdb.store.reader import Reader, Wanted
+from hunch_duckdb.store.reader import AnswerShape, Reader
 from hunch_duckdb.store.writer import Writer
 
 _READERS_KEPT = 16
@@ -43,9 +43,9 @@ class Store:
     def writer(self) -> Writer:
         return self._shared.writer.get()
 
-    def reader(self, questions: Mapping[str, Wanted], *, whole: bool) -> Reader:
-        """`whole` tells readers that keep distributions from those that keep summaries."""
-        key, readers = (frozenset(questions), whole), self._shared.readers
+    def reader(self, questions: Mapping[str, AnswerShape], *, keep_distribution: bool) -> Reader:
+        """`keep_distribution` tells readers that keep distributions from those that keep summaries."""
+        key, readers = (frozenset(questions), keep_distribution), self._shared.readers
         with _SHARING:
             reader = readers[key] = readers.pop(key) if key in readers else Reader(self.database, questions)
             if len(readers) > _READERS_KEPT:

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hunch_duckdb import spec_yaml
-from hunch_duckdb.spec.loading import load_project
+from hunch_duckdb.pipeline.checks import load_project
 
 AWKWARD = [
     "yes",

@@ -6,7 +6,7 @@ import pytest
 
 from hunch_duckdb.dbt.settings import read_settings
 from hunch_duckdb.errors import HunchError
-from hunch_duckdb.judging.budget import format_dollars
+from hunch_duckdb.remote.budget import format_dollars
 from tests.loopback import error
 
 ALLOW = ("--vars", "{hunch_buy_on_read: true}")
@@ -74,7 +74,8 @@ def test_unit_tests_supply_answers_without_a_key(project, engine, monkeypatch):
     assert engine.calls == []
 
 
-def test_models_on_different_threads_ask_at_the_same_time(project, engine):
+def test_models_on_different_threads_ask_at_the_same_time(project, engine, monkeypatch):
+    monkeypatch.setenv("HUNCH_MAX_COST", "inf")  # Under a cap, the first request goes alone.
     askers, both = set(), asyncio.Event()
 
     async def hold_until_both_are_asking(call, reply):

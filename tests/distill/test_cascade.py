@@ -92,10 +92,10 @@ def test_too_few_rows_says_exactly_how_many_more(engine):
     hunch("run", saved(messages(57)))
     assert "takes 1 more" in hunch("distill", path, *options, code=1)
     hunch("run", saved(messages(58)))
-    assert load(distilled(path, *options)).project.last.asks["team"].escalate == MODEL
+    assert load(distilled(path, *options)).project.last.questions["team"].escalate == MODEL
     assert "already escalates" in hunch("distill", "students/t/t.yml", *options, code=1)
     assert "promised for the earlier student" in hunch("distill", "students/t/t.yml", "--student", "fast")
-    assert load("students/t/t.yml").project.last.asks["team"].escalate == MODEL
+    assert load("students/t/t.yml").project.last.questions["team"].escalate == MODEL
 
 
 def test_a_much_repeated_training_row_cannot_hide_its_disagreement(engine, con):

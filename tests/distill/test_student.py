@@ -16,8 +16,8 @@ from hunch_duckdb import HunchError, judge, load, register
 from hunch_duckdb.distill.features import Features
 from hunch_duckdb.distill.fitting import Linear
 from hunch_duckdb.engines.student import Student, probabilities
-from hunch_duckdb.engines.student_folder import Head, Manifest, wording_of
-from hunch_duckdb.engines.student_ngrams import ngrams
+from hunch_duckdb.engines.student.folder import Head, Manifest, wording_of
+from hunch_duckdb.engines.student.ngrams import ngrams
 from hunch_duckdb.spec.prompt import Prompt
 from tests.distill.school import GRADED_TEAM, answers, distilled, hunch, labels, messages, saved
 from tests.specs import ANGER, TEAM, URGENT, spec, write_spec
@@ -28,7 +28,7 @@ AWKWARD = ["", " \n ", "\0", "😀", "退款", "x" * 5000, "refund " * 3000, "\u
 
 def engine_of(path):
     pipeline = load(path)
-    return pipeline.engine(pipeline.project.last), pipeline.project.last.asks["team"].prompt
+    return pipeline.engine(pipeline.project.last), pipeline.project.last.questions["team"].prompt
 
 
 @pytest.mark.parametrize("student", ["fast", "accurate"])

@@ -6,9 +6,9 @@ import re
 import pytest
 
 from hunch_duckdb.cli.session import open_pipeline
-from hunch_duckdb.measure.gather import judge_feed
-from hunch_duckdb.measure.sheet import resolve_gold
-from hunch_duckdb.sources.feeds import open_feeds
+from hunch_duckdb.datasets.dataset import open_datasets
+from hunch_duckdb.measure.evaluation import resolve_gold
+from hunch_duckdb.measure.gather import judge_dataset
 from tests.measure.helpers import GOLDEN_URGENT, HEADER, flat, state_hash, verdict_line
 from tests.specs import URGENT
 
@@ -70,8 +70,8 @@ def test_older_files_are_recognised_under_the_likely_earlier_specs(work, header,
     path = work.spec(**ACCURATE | after)
     assert outcome(work) == (1, 10, 0)
     pipeline = open_pipeline(path)
-    [feed] = open_feeds(pipeline)
-    gold = resolve_gold(pipeline.project.last, judge_feed(feed, pipeline.new_run()))
+    [feed] = open_datasets(pipeline)
+    gold = resolve_gold(pipeline.project.last, judge_dataset(feed, pipeline.new_run()))
     assert gold["urgent"]["label"].to_pylist() == ["no"] * 10
 
 

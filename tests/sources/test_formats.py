@@ -138,7 +138,7 @@ def test_a_source_that_cannot_be_opened_says_why(tmp_path, source, message):
 
 def test_what_lint_needs_imports_nothing_heavy():
     code = (
-        "import sys, hunch_duckdb.cli.lint, hunch_duckdb.judging.redact_rules;"
+        "import sys, hunch_duckdb.cli.lint, hunch_duckdb.redaction.rules;"
         "print(*{'pyarrow', 'numpy', 'duckdb'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []

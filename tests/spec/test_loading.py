@@ -67,21 +67,28 @@ examples: [{row: {body: 00123.10}, expect: {r: no}}]
 """
     judgment = load_text(tmp_path, HEAD + text)
     criteria = {"yes": "on", "1.0": "1.50", "007": None, "true": "2027-01-02"}
-    assert judgment.asks["q"].prompt.wire == {"type": "choice", "instructions": "no", "criteria": criteria}
-    assert judgment.asks["r"].act == (0.9, 1.0)
+    assert judgment.questions["q"].prompt.wire == {
+        "type": "choice",
+        "instructions": "no",
+        "criteria": criteria,
+    }
+    assert judgment.questions["r"].act == (0.9, 1.0)
     assert judgment.spec.examples[0].row == {"body": "00123.10"}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_spec_saved_on_windows_loads(tmp_path, encoding):
-    assert list(load_text(tmp_path, (HEAD + QUESTION).replace("\n", "\r\n"), encoding).asks) == ["q"]
+    assert list(load_text(tmp_path, (HEAD + QUESTION).replace("\n", "\r\n"), encoding).questions) == ["q"]
 
 
 def test_anchors_and_merges_work(tmp_path):
     text = (
         "questions:\n  a: &shared {type: noul, instructions: Why, act: 0.9}\n  b: {<<: *shared, act: 0.5}\n"
     )
-    assert [ask.act for ask in load_text(tmp_path, HEAD + text).asks.values()] == [(0.9, 0.9), (0.5, 0.5)]
+    assert [ask.act for ask in load_text(tmp_path, HEAD + text).questions.values()] == [
+        (0.9, 0.9),
+        (0.5, 0.5),
+    ]
 
 
 BOMB = "a0: &a0 [xxxxxxxxxx]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))
@@ -167,7 +174,7 @@ def test_a_spec_is_frozen_and_apart_from_the_dict_it_came_from():
     data = spec(questions={"team": TEAM | {"criteria": {"a": None, "b": None}}}, on_change="reask")
     judgment = load(data).project.last
     data["questions"]["team"]["criteria"]["c"] = None
-    assert judgment.asks["team"].labels == ("a", "b")
+    assert judgment.questions["team"].labels == ("a", "b")
     with pytest.raises(pydantic.ValidationError, match="frozen"):
         judgment.spec.model = "other"
 

@@ -7,7 +7,7 @@ import duckdb
 import pytest
 
 from hunch_duckdb import HunchError, register
-from hunch_duckdb.judging.pipeline import Pipeline
+from hunch_duckdb.pipeline.pipeline import Pipeline
 from tests.loopback import error
 from tests.specs import TEAM, THREE, judge_rows, rows, spec
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hunch_duckdb import judge, load, register
-from hunch_duckdb.judging.keys import question_key, state_keys
+from hunch_duckdb.pipeline.keys import question_key, state_keys
 from hunch_duckdb.spec.prompt import Prompt
 from hunch_duckdb.store.index import Index, Keys
 from hunch_duckdb.store.location import find_store

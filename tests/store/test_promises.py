@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 
 from hunch_duckdb import Budget, judge, load, register
 from hunch_duckdb.errors import BudgetError, EngineError, RowError
-from hunch_duckdb.judging import limits
+from hunch_duckdb.remote.budget import process_budget
 from tests.loopback import error
 from tests.specs import TEAM, URGENT, rows, spec
 
@@ -156,7 +156,7 @@ GOOD = ("query", 0, 5, ["none"])
 def test_nothing_is_lost_paid_twice_stored_bad_or_spent_past_the_cap(
     con, engine, tmp_path_factory, monkeypatch, steps, cap
 ):
-    monkeypatch.setattr(limits.process_budget, "spent", 0.0)
+    monkeypatch.setattr(process_budget, "spent", 0.0)
     # A fold in the background would race with the copying.
     monkeypatch.setattr("hunch_duckdb.store.writer._FOLD_AFTER_SECONDS", 3600)
     world, forked_or_replaced = World(con, engine, tmp_path_factory.mktemp("case"), monkeypatch), False

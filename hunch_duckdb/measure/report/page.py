@@ -9,12 +9,11 @@ from typing import Any
 import pyarrow as pa
 from jinja2 import Environment, StrictUndefined
 
+from hunch_duckdb.datasets.dataset import open_datasets
 from hunch_duckdb.display import printable
 from hunch_duckdb.errors import HunchError
-from hunch_duckdb.judging.budget import format_dollars
-from hunch_duckdb.judging.pipeline import Pipeline
-from hunch_duckdb.judging.run import Preview
 from hunch_duckdb.measure import wording
+from hunch_duckdb.measure.evaluation import state_of
 from hunch_duckdb.measure.report.charts import charts_of
 from hunch_duckdb.measure.results import (
     Results,
@@ -26,8 +25,9 @@ from hunch_duckdb.measure.results import (
     results_path,
     status,
 )
-from hunch_duckdb.measure.sheet import state_of
-from hunch_duckdb.sources.feeds import open_feeds
+from hunch_duckdb.pipeline.missing import DryRun
+from hunch_duckdb.pipeline.pipeline import Pipeline
+from hunch_duckdb.remote.budget import format_dollars
 from hunch_duckdb.sources.needed import origin_of
 from hunch_duckdb.spec.project import Judgment, Project
 from hunch_duckdb.spec.prompt import as_text
@@ -118,10 +118,10 @@ def _attach_states(pipeline: Pipeline, results: Results) -> None:
     options = results["options"]
     if not any(_mistakes(results, name) for name in pipeline.project.judgments):
         return
-    for feed in open_feeds(pipeline, source=options["source"], sample=options["sample"]):
-        start, judgments = 0, feed.pipeline.project.judgments
-        for batch in feed.batches():
-            end = start + len(batch[feed.key])
+    for dataset in open_datasets(pipeline, source=options["source"], sample=options["sample"]):
+        start, judgments = 0, dataset.pipeline.project.judgments
+        for batch in dataset.batches():
+            end = start + len(batch[dataset.key])
             wanted = [
                 (j, m)
                 for j in judgments.values()
@@ -130,8 +130,10 @@ def _attach_states(pipeline: Pipeline, results: Results) -> None:
             ]
             if wanted:
                 rows = pa.array([mistake["position"] - start for _, mistake in wanted])
-                run = pipeline.new_run(preview=Preview(), on_error="null")
-                judged = feed.pipeline.judge({name: column.take(rows) for name, column in batch.items()}, run)
+                run = pipeline.new_run(on_missing=DryRun(), on_error="null")
+                judged = dataset.pipeline.judge(
+                    {name: column.take(rows) for name, column in batch.items()}, run
+                )
                 for row, (judgment, mistake) in enumerate(wanted):
                     if judged.outcomes[judgment.name].reached[row]:
                         state = state_of(judged, judgment, row)

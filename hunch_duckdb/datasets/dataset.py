@@ -1,0 +1,141 @@
+"""A project's sources through the pipeline, with everything checked and priced before anything is bought."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from hunch_duckdb.errors import Problem, SpecError
+from hunch_duckdb.pipeline.batch import JudgedBatch
+from hunch_duckdb.pipeline.decisions import Mask
+from hunch_duckdb.pipeline.keys import state_keys
+from hunch_duckdb.pipeline.missing import DryRun
+from hunch_duckdb.pipeline.pipeline import Pipeline
+from hunch_duckdb.pipeline.run import Run
+from hunch_duckdb.sources.needed import Origin, absent, needed_columns, origin_of
+from hunch_duckdb.sources.reader import Source, open_source
+from hunch_duckdb.spec.project import ROW_NUMBER, Judgment
+
+T = TypeVar("T")
+
+log = logging.getLogger("hunch")
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """One source, and a pipeline of the judgments that read it."""
+
+    pipeline: Pipeline
+    source: Source
+    origin: Origin
+    key: str
+    """The column that names a row. Without one in the spec, it is the row's number, counted from 1."""
+    sample: int | None = None
+
+    def batches(self) -> Iterator[dict[str, pa.Array]]:
+        """Text columns. There is always at least one batch, so that even no rows have a shape."""
+        start = 0
+        for batch in self._every_batch():
+            size = len(batch[self.key])
+            kept = None if self._sampled is None else self._sampled[start : start + size]
+            start += size
+            yield batch if kept is None else {name: column.filter(kept) for name, column in batch.items()}
+
+    def _every_batch(self) -> Iterator[dict[str, pa.Array]]:
+        empty = pa.record_batch({name: pa.array([], pa.string()) for name in self.source.columns})
+        # The pipeline gets its NULLs, so that it leaves out the rows that it would leave out in SQL.
+        first, reads = 1, self.pipeline.project.columns
+        for batch in self.source.batches_with_nulls() if self.source.num_rows else [empty]:
+            columns = {
+                name: batch[name] if name in reads else batch[name].fill_null("")
+                for name in batch.schema.names
+            }
+            if self.key == ROW_NUMBER:
+                columns[ROW_NUMBER] = pa.array(np.arange(first, first + len(batch))).cast(pa.string())
+            first += len(batch)
+            yield columns
+
+    @cached_property
+    def _sampled(self) -> Mask | None:
+        """The rows whose keys hash lowest: the same each time, and mostly the same as the source grows."""
+        if self.sample is None or self.sample >= self.source.num_rows:
+            return None
+        hashes = np.concatenate(
+            [state_keys([batch[self.key].fill_null("")]).high for batch in self._every_batch()]
+        )
+        return np.asarray(hashes <= np.partition(hashes, self.sample - 1)[self.sample - 1])
+
+
+def open_datasets(
+    pipeline: Pipeline, *, source: str | None = None, sample: int | None = None
+) -> list[Dataset]:
+    """Read and check every source of a project. `source` replaces them all."""
+    groups: dict[tuple[Origin, str | None], list[Judgment]] = {}
+    for judgment in pipeline.project.judgments.values():
+        roots = [each for each in judgment.lineage if not each.upstream]
+        origins = {(origin_of(root, source), root.key) for root in roots}
+        origin, key = next(iter(origins))
+        if origin is None or len(origins) > 1:
+            fix = (
+                "add a `source`, or pass --source."
+                if origin is None
+                else "its branches need one source and key."
+            )
+            raise SpecError([Problem(judgment.label, None, f"{judgment.name} has no rows to read: {fix}")])
+        groups.setdefault((origin, key), []).append(judgment)
+    return [_open(pipeline.limited_to(judgments), *group, sample) for group, judgments in groups.items()]
+
+
+def _open(pipeline: Pipeline, origin: Origin, key: str | None, sample: int | None) -> Dataset:
+    judgments = list(pipeline.project.judgments.values())
+    needed = [each for judgment in judgments for each in needed_columns(judgment)]
+    wanted = [each.column for each in needed]
+    source = open_source(*origin, csv=judgments[0].spec.csv, key=key, wanted=wanted)
+    require_columns(judgments, source, origin)
+    # A file without gold is only unlabelled.
+    source.check([each.column for each in needed if each.place[-1] != "gold"], optional=wanted)
+    for note in source.notes:
+        log.warning("%s: %s", origin.source, note)
+    return Dataset(pipeline, source, origin, key or ROW_NUMBER, sample)
+
+
+def require_columns(judgments: Sequence[Judgment], source: Source, origin: Origin) -> None:
+    problems = [
+        Problem(judgment.label, None, f"{place[0]}: {message}")
+        for judgment in judgments
+        for place, message in absent(
+            [n for n in needed_columns(judgment) if n.to_ask], source.columns, origin.source
+        )
+    ]
+    if problems:
+        raise SpecError(problems)
+
+
+Results = Iterator[tuple[Dataset, JudgedBatch]]
+
+
+def judge_datasets(datasets: Sequence[Dataset], run: Run, collect: Callable[[Results], T]) -> T:
+    """Hand every judged batch to `collect`, within the cap. It may be called a second time."""
+    return run.within_cap(lambda run: collect(_judged(datasets, run)))
+
+
+def estimate_datasets(datasets: Sequence[Dataset], run: Run) -> DryRun:
+    """What is stored and what would be asked. Nothing is sent, computed or written."""
+    dry_run = DryRun()
+    for _ in _judged(datasets, replace(run, on_missing=dry_run)):
+        pass
+    return dry_run
+
+
+def _judged(datasets: Sequence[Dataset], run: Run) -> Results:
+    """Once a dry run has met a missing answer, its result is of no use, so later batches are only priced."""
+    for dataset in datasets:
+        for batch in dataset.batches():
+            useful = not run.on_missing.incomplete
+            judged = dataset.pipeline.judge(batch, run)
+            if useful:
+                yield dataset, judged

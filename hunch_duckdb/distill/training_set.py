@@ -1,0 +1,146 @@
+"""What there is to learn from: each distinct state, with its verdict, gold or stored answer."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from hunch_duckdb.datasets.dataset import Dataset
+from hunch_duckdb.engines.registry import engine_class
+from hunch_duckdb.measure.evaluation import resolve_gold
+from hunch_duckdb.pipeline.batch import JudgedBatch
+from hunch_duckdb.pipeline.decisions import Decisions
+from hunch_duckdb.pipeline.keys import state_keys
+from hunch_duckdb.pipeline.missing import DryRun
+from hunch_duckdb.spec.project import Judgment
+from hunch_duckdb.spec.questions import Question
+
+Positions = NDArray[np.intp]
+
+NO_LABEL = -1
+_GOLD_BEATS_ZERO_SHOT = 30
+
+
+class Trust(IntEnum):
+    NONE = 0
+    ANSWER = 1
+    GOLD = 2
+    REVIEW = 3
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """One question, with an entry for each state. Labels are positions among the question's."""
+
+    question: Question
+    label: Positions
+    trust: Positions
+    teacher: Positions
+    teacher_p: NDArray[np.float64]
+    unused_answers: int
+    """Zero-shot answers that were passed over, because there is enough gold to do better."""
+
+    def only(self, rows: NDArray[np.bool_]) -> "Lesson":
+        return Lesson(
+            self.question,
+            self.label[rows],
+            self.trust[rows],
+            self.teacher[rows],
+            self.teacher_p[rows],
+            self.unused_answers,
+        )
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """The states that teach anything, in the order of their hashes: a shuffle that is the same each time."""
+
+    states: pa.Table
+    hashes: NDArray[np.int64]
+    copies: Positions
+    """How many rows of the source have each state."""
+    by_question: Mapping[str, Lesson]
+    source_rows: int
+
+
+def build_training_set(dataset: Dataset, judgment: Judgment, *, imitate: bool) -> TrainingSet:
+    """Nothing is asked. `imitate` keeps every stored answer, however weak the teacher."""
+    run = dataset.pipeline.new_run(on_missing=DryRun(), on_error="null")
+    batches = [dataset.pipeline.judge(batch, run) for batch in dataset.batches()]
+    outcomes = [batch.outcomes[judgment.name] for batch in batches]
+    asked = np.concatenate([outcome.reached & ~outcome.blocked for outcome in outcomes])
+    states = pa.concat_tables(outcome.states.table for outcome in outcomes if outcome.states is not None)
+    states = states.filter(asked[np.concatenate([outcome.reached for outcome in outcomes])])
+    keys = [state_keys(batch.columns) for batch in states.to_batches()]
+    high, low = (np.concatenate([np.empty(0, np.int64), *(each[half] for each in keys)]) for half in (0, 1))
+    _, first, state_of, copies = np.unique(low, return_index=True, return_inverse=True, return_counts=True)
+
+    gold = resolve_gold(judgment, batches)
+    training_set = {
+        name: _lesson(
+            question,
+            gold[name].filter(asked),
+            _answers(judgment, question, batches)[asked],
+            state_of,
+            imitate,
+        )
+        for name, question in judgment.questions.items()
+    }
+    useful = np.logical_or.reduce(
+        [(each.trust > Trust.NONE) | (imitate & (each.teacher != NO_LABEL)) for each in training_set.values()]
+    )
+    kept = {name: lesson.only(useful) for name, lesson in training_set.items()}
+    return TrainingSet(states.take(first[useful]), high[first[useful]], copies[useful], kept, len(states))
+
+
+def _answers(judgment: Judgment, question: Question, batches: Sequence[JudgedBatch]) -> NDArray[np.float64]:
+    """For each row: the stored label, its p, and whether a weak teacher gave it."""
+
+    def of(decisions: Decisions) -> NDArray[np.float64]:
+        engines = [engine_class(model) for model in decisions.engines]
+        trained, weak = np.array([(each.trained, each.weak_teacher) for each in engines])[decisions.engine].T
+        label = np.where(decisions.unanswered | trained, NO_LABEL, decisions.label)
+        return np.column_stack([label, decisions.p, weak])
+
+    return np.vstack([of(batch.outcomes[judgment.name].decisions[question.name]) for batch in batches])
+
+
+def _lesson(
+    question: Question, gold: pa.Table, answers: NDArray[np.float64], state_of: Positions, imitate: bool
+) -> Lesson:
+    size = int(state_of.max(initial=-1)) + 1
+    by_state = np.empty((size, 3))
+    by_state[state_of] = answers
+    teacher, zero_shot = by_state[:, 0].astype(np.intp), by_state[:, 2].astype(np.bool_)
+    label, trust = np.full(size, NO_LABEL), np.full(size, Trust.NONE, np.intp)
+    origin, written = np.asarray(gold["origin"]), np.asarray(gold["label"])
+    positions = {name.casefold(): position for position, name in enumerate(question.labels)}
+    for source, level in (("source", Trust.GOLD), ("review", Trust.REVIEW)):
+        votes: dict[int, list[int]] = {}
+        for row in np.flatnonzero(origin == source):
+            # A row that was routed to the wrong branch has gold that this question cannot give.
+            cell = written[row].casefold()
+            accepted = [cell] if cell in positions else cell.split("|")
+            known = [positions[each] for each in accepted if each in positions]
+            state = state_of[row]
+            votes.setdefault(state, []).extend([teacher[state]] if teacher[state] in known else known[:1])
+        for state, cast in votes.items():
+            if cast:
+                label[state], trust[state] = np.bincount(cast).argmax(), level
+
+    dropped = np.zeros(size, np.bool_)
+    dropped[state_of[origin == "dropped"]] = True
+    dropped &= trust < Trust.REVIEW
+    label[dropped], trust[dropped] = NO_LABEL, Trust.NONE
+    answered = (trust == Trust.NONE) & (teacher != NO_LABEL) & ~dropped
+    known_labels = label[trust > Trust.NONE]
+    enough = (
+        len(known_labels) >= max(_GOLD_BEATS_ZERO_SHOT, len(question.labels)) and np.ptp(known_labels) > 0
+    )
+    unused = answered & zero_shot & (enough and not imitate)
+    answered &= ~unused
+    label[answered], trust[answered] = teacher[answered], Trust.ANSWER
+    return Lesson(question, label, trust, teacher, by_state[:, 1], int(unused.sum()))

@@ -1,1 +1,0 @@
-"""From rows to decisions: state, keys, the budget, asking and the pipeline."""

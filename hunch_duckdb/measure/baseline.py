@@ -1,0 +1,93 @@
+"""The other side of a comparison: a spec from git or from another path, run on today's rows."""
+
+import os
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hunch_duckdb.datasets.dataset import Dataset
+from hunch_duckdb.errors import HunchError, SourceError
+from hunch_duckdb.pipeline.batch import JudgedBatch
+from hunch_duckdb.pipeline.checks import load_project
+from hunch_duckdb.pipeline.pipeline import Pipeline
+from hunch_duckdb.pipeline.run import Run
+from hunch_duckdb.sources.names import fold, missing_column
+from hunch_duckdb.spec.loading import is_spec_name
+from hunch_duckdb.spec.project import Judgment, Project
+
+
+class RevisionError(HunchError):
+    """`--against` names nothing that can be read."""
+
+
+def load_against(path: Path, against: str) -> Project | None:
+    """None when the revision exists, but does not have the spec yet."""
+    if not against.startswith("git:"):
+        if not Path(against).exists():
+            raise RevisionError(f"{against} does not exist. Give a spec, a folder of specs, or git:REF.")
+        return load_project(against)
+    texts = _texts_at(path, against.removeprefix("git:"))
+    return load_project(path, texts=texts) if texts else None
+
+
+def _texts_at(path: Path, ref: str) -> dict[Path, bytes]:
+    real = path.resolve()
+    folder = real if real.is_dir() else real.parent
+
+    def git(*arguments: str) -> bytes:
+        return subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=True).stdout
+
+    try:
+        git("rev-parse", "--git-dir")
+    except OSError as error:
+        raise RevisionError(f"git cannot be run ({error.strerror}). Install it, or give a path.") from error
+    except subprocess.CalledProcessError as error:
+        raise RevisionError(f"git cannot read {folder}: {os.fsdecode(error.stderr).strip()}") from error
+    try:
+        commit = git("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").decode().strip()
+        names = map(os.fsdecode, git("ls-tree", "-z", "--name-only", commit).split(b"\0"))
+        wanted = [name for name in names if (is_spec_name(name) if real.is_dir() else name == real.name)]
+        return {folder / name: git("cat-file", "blob", f"{commit}:./{name}") for name in wanted}
+    except subprocess.CalledProcessError as error:
+        raise RevisionError(
+            f"git has no revision {ref!r}. Check the name, or fetch it (in CI, with `fetch-depth: 0`)."
+        ) from error
+
+
+def twins(old: Project, new: Project) -> dict[str, Judgment]:
+    """Each new judgment's old self: by name, unless each side stands for one judgment."""
+    if not old.nested and not new.nested and new.last.name not in old.judgments:
+        return {new.last.name: old.last}
+    return {name: old.judgments[name] for name in new.judgments if name in old.judgments}
+
+
+@dataclass(frozen=True)
+class OldSide:
+    """The old judgments that match one of today's sources."""
+
+    twins: dict[str, Judgment]
+    pipeline: Pipeline
+    columns: dict[str, str]
+    """Today's spelling of each column that they read."""
+
+    def judge(
+        self, batches: Sequence[JudgedBatch], run: Run, *, keep_distribution: bool
+    ) -> list[JudgedBatch]:
+        renamed = ({**b.inputs, **{old: b.inputs[new] for old, new in self.columns.items()}} for b in batches)
+        return [self.pipeline.judge(inputs, run, keep_distribution=keep_distribution) for inputs in renamed]
+
+
+def old_side(old: Project, matched: dict[str, Judgment], dataset: Dataset) -> OldSide | None:
+    here = {name: twin for name, twin in matched.items() if name in dataset.pipeline.project.judgments}
+    if not here:
+        return None
+    needed = {each for twin in here.values() for each in twin.lineage}
+    project = replace(old, judgments={name: each for name, each in old.judgments.items() if each in needed})
+    today = {fold(name): name for name in dataset.source.columns}
+    for name in project.columns:
+        if fold(name) not in today:
+            reason = missing_column(name, dataset.source.columns, dataset.origin.source)
+            raise SourceError(f"The old spec cannot run on today's rows; nothing asked. {reason}")
+    pipeline = Pipeline(project, dataset.pipeline.store, dataset.pipeline.budget)
+    return OldSide(here, pipeline, {name: today[fold(name)] for name in project.columns})

@@ -1,0 +1,251 @@
+"""Judged rows as a table in a private DuckDB, with their gold and verdicts beside the answers."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hunch_duckdb.display import counted
+from hunch_duckdb.errors import SourceError
+from hunch_duckdb.measure.database import MetricsDatabase
+from hunch_duckdb.measure.plan import Layout, Subject, plan_subjects, stand_in_answer
+from hunch_duckdb.measure.reviews import load_reviews, reviewed_questions, reviews_path
+from hunch_duckdb.pipeline.batch import JudgedBatch
+from hunch_duckdb.pipeline.decisions import Mask
+from hunch_duckdb.sources.needed import needed_columns
+from hunch_duckdb.spec.project import BRANCH, ROW_NUMBER, Judgment
+from hunch_duckdb.spec.prompt import State
+
+log = logging.getLogger("hunch")
+
+
+def state_of(batch: JudgedBatch, judgment: Judgment, row: int) -> State:
+    while (branch := batch.outcomes[judgment.name].branch) is not None:
+        judgment = judgment.upstream[branch[row]]
+    outcome = batch.outcomes[judgment.name]
+    assert outcome.states is not None
+    return outcome.states.sent([int(outcome.reached[:row].sum())])[0]
+
+
+def answer_column(batches: Sequence[JudgedBatch], judgment: Judgment, question: str) -> pa.ChunkedArray:
+    return pa.chunked_array([batch.answer_to(judgment, question) for batch in batches])
+
+
+class EvaluationTable:
+    """One source's batches, in order. Its table has `_n` (a row's position), `_id` (its key) and `_key`.
+
+    `_key` is the one to show: a key that is in the state, or that redaction masks, gets the row's number.
+    """
+
+    def __init__(self, db: MetricsDatabase, batches: Sequence[JudgedBatch]) -> None:
+        self.db, self.batches = db, batches
+        self.project = batches[0].project
+        self._starts = np.cumsum([0, *(batch.size for batch in batches)])
+        self.size = int(self._starts[-1])
+        self._names: dict[tuple[str, ...], str] = {}
+        self._columns: dict[str, Any] = {"_n": np.arange(self.size)}
+        self.lapsed: dict[tuple[str, str], int] = {}
+        """By judgment and question, the rows whose verdict was given on other text."""
+        self.rowless: dict[tuple[str, str], int] = {}
+        """Likewise, the verdicts on rows that are not here."""
+        self._add_keys()
+        for judgment in self.project.judgments.values():
+            self._add_judgment(judgment)
+            self._join_reviews(judgment)
+        self.table = db.table(pa.table(self._columns))
+        self.layout = Layout(
+            answer=lambda judgment, question: self._names["answer", judgment, question],
+            column=lambda name: self._names.get(("column", name), "null"),
+            key="_key",
+            row_id=db.macros.render("_row_id", "_id", "_key"),
+            review=lambda judgment, question: self._names.get(("review", judgment, question)),
+            lapses=any(self.lapsed.values()),
+        )
+
+    def subjects(self, judgment: Judgment) -> list[Subject]:
+        return plan_subjects(judgment, self.layout, self.db.macros)
+
+    def gold(self, judgment: Judgment) -> dict[str, pa.Table]:
+        """For each question, a row for each judged row. It needs no answers, and refuses unreadable gold.
+
+        `label` is NULL without gold, and `a|b` when either is right. `origin` is `review`, `source`,
+        `dropped` (by a verdict) or NULL.
+        """
+        gold = {}
+        for subject, graded in self._without_answers(judgment, ["_n"]):
+            self._refuse_invalid(judgment, subject, graded)
+            review = subject.review or "null"
+            gold[subject.name] = self.db.con.sql(f"""
+                select
+                    graded.gold as label,
+                    case
+                        when graded.status = 'not_asked' then null
+                        when {review} is not null then if(graded.gold is null, 'dropped', 'review')
+                        when graded.gold is not null then 'source'
+                    end as origin
+                from ({graded}) as graded inner join {self.table} using (_n)
+                order by _n
+            """).to_arrow_table()
+        return gold
+
+    def check_gold(self, judgment: Judgment) -> None:
+        """Refuse unreadable gold and weights, on the rows that are sure to be asked."""
+        for subject, graded in self._without_answers(judgment, []):
+            self._refuse_invalid(judgment, subject, graded)
+
+    def without(self, rows: Mask, adding: Mapping[str, Any] | None = None) -> str:
+        """The table less some rows, and with any more columns."""
+        if not rows.any() and not adding:
+            return self.table
+        table = pa.table({**self._columns, **(adding or {})})
+        return self.db.table(table.filter(~rows) if rows.any() else table)
+
+    def locate(self, position: int) -> tuple[JudgedBatch, int]:
+        """A row's batch, and its place there."""
+        index = int(np.searchsorted(self._starts, position, side="right")) - 1
+        return self.batches[index], position - int(self._starts[index])
+
+    def state(self, judgment: Judgment, position: int) -> State:
+        """A row as the model saw it, which is how people are shown it."""
+        batch, row = self.locate(position)
+        return state_of(batch, judgment, row)
+
+    def state_hashes(self, judgment: Judgment) -> pa.ChunkedArray:
+        """Each row's `state_hash`, or NULL where it was not asked."""
+        if judgment.spec.union:
+            branches = [self.state_hashes(branch) for branch in judgment.upstream]
+            return pc.coalesce(*branches)
+        states = pa.chunked_array([batch.states(judgment) for batch in self.batches])
+        names = judgment.spec.state_columns
+        fields = (
+            "s"
+            if isinstance(judgment.spec.state, str)
+            else {name: f"struct_extract_at(s, {n})" for n, name in enumerate(names, 1)}
+        )
+        hashed = self.db.macros.render("state_hash", fields)
+        relation = self.db.con.from_arrow(pa.table({"s": states}))
+        return relation.project(f"if(s is null, null, {hashed})").to_arrow_table().column(0)
+
+    def state_hash(self, judgment: Judgment) -> str:
+        """The SQL for `state_hashes` in the table, which gets that column when it is first needed."""
+        if (name := self._name("hash", judgment.name)) not in self._columns:
+            self._columns[name] = self.state_hashes(judgment)
+            self.table = self.db.table(pa.table(self._columns))
+        return name
+
+    @cached_property
+    def _inputs(self) -> set[str]:
+        return set(self.batches[0].inputs)
+
+    def _name(self, *what: str) -> str:
+        """Users' names stay out of the table, where they could collide."""
+        return self._names.setdefault(what, f"_c{len(self._names)}")
+
+    def _input(self, name: str) -> pa.ChunkedArray:
+        return pa.chunked_array([batch.inputs[name] for batch in self.batches], pa.string())
+
+    def _add_keys(self) -> None:
+        key = self.project.last.key or ROW_NUMBER
+        numbers = self._columns["_n"] + 1
+        keys = self._input(key) if key in self._inputs else pa.chunked_array([numbers]).cast(pa.string())
+        self._columns |= {"_id": keys, "_key": keys}
+        specs = [each.spec for each in self.project.judgments.values()]
+        if any(key in spec.state_columns for spec in specs):
+            self._columns["_key"] = pc.binary_join_element_wise("#", pa.array(numbers).cast(pa.string()), "")
+        elif rules := [rule for spec in specs for rule in spec.redact]:
+            from hunch_duckdb.redaction.redactor import Redactor
+
+            redact = Redactor(list(dict.fromkeys(rules)))
+            masked = pa.chunked_array(map(redact, keys.chunks), pa.string())
+            numbered = pc.binary_join_element_wise(masked, pa.array(numbers).cast(pa.string()), " #")
+            self._columns["_key"] = pc.if_else(pc.equal(masked, keys), keys, numbered)
+
+    def _add_judgment(self, judgment: Judgment) -> None:
+        for name in judgment.questions:
+            self._columns[self._name("answer", judgment.name, name)] = answer_column(
+                self.batches, judgment, name
+            )
+        if judgment.spec.union:
+            branches = [batch.column(judgment.own_columns[BRANCH]) for batch in self.batches]
+            self._columns[self._name("answer", judgment.name, BRANCH)] = pa.chunked_array(branches)
+        outcomes = [batch.outcomes[judgment.name] for batch in self.batches]
+        settled = np.concatenate([each.reached & ~each.blocked for each in outcomes])
+        self._columns[self._name("settled", judgment.name)] = settled
+        for needed in needed_columns(judgment):
+            if not needed.to_ask and needed.column in self._inputs:
+                self._columns[self._name("column", needed.column)] = self._input(needed.column)
+
+    def _join_reviews(self, judgment: Judgment) -> None:
+        db = self.db
+        verdicts = load_reviews(db, judgment)
+        if verdicts is None or not (questions := reviewed_questions(judgment, verdicts)):
+            return
+        hashes = self._columns[self.state_hash(judgment)]
+        earlier = pa.nulls(self.size, pa.string())
+        today = pc.filter(hashes, pc.is_in(hashes, verdicts["state_hash"].combine_chunks()))
+        if strays := verdicts.filter(pc.invert(pc.is_in(verdicts["state_hash"], today))).to_pylist():
+            from hunch_duckdb.measure.recognition import Recogniser
+
+            recogniser = Recogniser(judgment, [each for each in strays if each["qid"] in questions])
+            earlier = pa.chunked_array(map(recogniser.earlier, self.batches), pa.string())
+        columns = {
+            "_n": self._columns["_n"],
+            "_id": self._columns["_id"],
+            "_hash": hashes,
+            "_earlier": earlier,
+        }
+        rows, given = db.table(pa.table(columns)), db.table(verdicts)
+        for question in questions:
+            arguments = (rows, given, question, "_id", "_hash", "_earlier")
+            joined = db.macros.render("_with_verdicts", *arguments, "review")
+            found = db.con.sql(f"select review, review_lapsed from ({joined}) order by _n").to_arrow_table()
+            name = self._name("review", judgment.name, question)
+            self._columns |= {name: found[0], f"{name}_lapsed": found[1]}
+            self.lapsed[judgment.name, question] = self.size - found[1].null_count
+            self.rowless[judgment.name, question] = (
+                db.rows("_rowless_verdicts", *arguments)[0]["verdicts"] if strays else 0
+            )
+
+    def _without_answers(self, judgment: Judgment, carried: list[str]) -> list[tuple[Subject, str]]:
+        settled = self._names["settled", judgment.name]
+
+        def stand_in(owner: str, question_name: str) -> str:
+            question = self.project.judgments[owner].questions.get(question_name)
+            return f"if({settled}, {stand_in_answer(question)}, null)" if question else "null"
+
+        macros = self.db.macros
+        return [
+            (subject, macros.render("graded", self.table, group_by_columns=carried, **subject.arguments))
+            for subject in plan_subjects(judgment, replace(self.layout, answer=stand_in), macros)
+            if subject.name in judgment.questions
+        ]
+
+    def _refuse_invalid(self, judgment: Judgment, subject: Subject, graded: str) -> None:
+        [found] = self.db.query(
+            f"select count(*) as rows, min(problem) as problem from ({graded}) where status = 'invalid'"
+        )
+        if found["rows"]:
+            others = f" ({found['rows'] - 1:,} more rows are invalid too)" if found["rows"] > 1 else ""
+            places = f" or in {reviews_path(judgment).name}" if subject.review else ""
+            raise SourceError(
+                f"{judgment.name}.{subject.name}: {found['problem']}{others}. Nothing was measured. "
+                f"Correct it in the source{places}."
+            )
+
+
+def resolve_gold(judgment: Judgment, batches: Sequence[JudgedBatch]) -> dict[str, pa.Table]:
+    """`Sheet.gold` for batches of one source: the gold column, overridden by the verdicts."""
+    with MetricsDatabase() as db:
+        evaluation = EvaluationTable(db, batches)
+        for question in judgment.questions:
+            if lapsed := evaluation.lapsed.get((judgment.name, question)):
+                log.warning(
+                    "%s.%s: %s left out, because the text changed. Run `hunch review`.",
+                    *(judgment.name, question, counted(lapsed, "lapsed verdict")),
+                )
+        return evaluation.gold(judgment)

@@ -1,0 +1,1 @@
+"""From rows to decisions: select, prepare, key, look up, fetch what is missing, decide."""

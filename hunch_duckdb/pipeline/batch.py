@@ -1,0 +1,210 @@
+"""A batch's results, and the shapes that they are handed out in."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hunch_duckdb.pipeline.decisions import ROUTES, Codes, Decisions, Mask
+from hunch_duckdb.pipeline.state import States
+from hunch_duckdb.spec.project import BRANCH, AnswerColumn, Judgment, Project
+from hunch_duckdb.spec.questions import Question
+from hunch_duckdb.store.index import Values
+
+_NUMBERS = ("p", "p_yes", "score")
+
+
+@dataclass
+class Outcome:
+    """One judgment over a batch."""
+
+    reached: Mask
+    blocked: Mask
+    """Reached only because an upstream answer that would decide it is missing."""
+    decisions: dict[str, Decisions]
+    states: States | None = None
+    """What the model saw of the reached rows. A union has none of its own."""
+    branch: Codes | None = None
+
+
+def answer_fields(question: Question, *, errors: bool) -> list[str]:
+    optional = {"score": question.type == "score", "engine": question.escalate, "error": errors}
+    return ["label", "p", "route", "p_yes", *(name for name, present in optional.items() if present)]
+
+
+def answer_type(project: Project, *, errors: bool) -> pa.DataType:
+    def of(judgment: Judgment) -> pa.DataType:
+        def kind(name: str) -> pa.DataType:
+            return pa.float64() if name in _NUMBERS else pa.string()
+
+        answers = {
+            question.name: pa.struct({name: kind(name) for name in answer_fields(question, errors=errors)})
+            for question in judgment.questions.values()
+        }
+        return pa.struct(answers | ({BRANCH: pa.string()} if judgment.spec.union else {}))
+
+    return project.shaped(of, pa.struct)
+
+
+def probabilities_type(project: Project) -> pa.DataType:
+    odds = pa.map_(pa.string(), pa.float64())
+    return project.shaped(lambda judgment: pa.struct(dict.fromkeys(judgment.questions, odds)), pa.struct)
+
+
+def _field_data(decisions: Decisions, name: str) -> Values | tuple[Codes, Sequence[str | None]]:
+    """Numbers, or codes with the text of each."""
+    if name == "p_yes" and decisions.question.type != "noul":
+        return np.full(len(decisions.p), np.nan)
+    if name in _NUMBERS:
+        return decisions.p if name == "p" else decisions.value
+    if name == "error":
+        codes = np.zeros(len(decisions.p), np.int32)
+        codes[list(decisions.errors)] = np.arange(1, len(decisions.errors) + 1)
+        return codes, (None, *decisions.errors.values())
+    return {
+        "label": (decisions.label, decisions.question.labels),
+        "route": (decisions.route, ROUTES),
+        "engine": (decisions.engine, decisions.engines),
+    }[name]
+
+
+def _validity(present: Mask) -> pa.Buffer | None:
+    return None if present.all() else pa.py_buffer(np.packbits(present, bitorder="little"))
+
+
+def _array(values: Values | Codes, present: Mask) -> pa.Array:
+    """Unlike `pa.array`, this does not import numpy.ma, which takes longer than a small query."""
+    kind, data = pa.from_numpy_dtype(values.dtype), pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(kind, len(values), [_validity(present), data])
+
+
+def _struct(children: Mapping[str, pa.Array], present: Mask) -> pa.Array:
+    kind = pa.struct({name: child.type for name, child in children.items()})
+    return pa.Array.from_buffers(kind, len(present), [_validity(present)], children=list(children.values()))
+
+
+@dataclass
+class JudgedBatch:
+    project: Project
+    inputs: Mapping[str, pa.Array]
+    live: Mask
+    errors: bool
+    """Whether answers have an `error` field."""
+    outcomes: dict[str, Outcome] = field(default_factory=dict)
+    dictionary_encoded: bool = False
+    """Whether text is handed out dictionary-encoded, which DuckDB reads as it is."""
+
+    @property
+    def size(self) -> int:
+        return len(self.live)
+
+    def answers(self) -> pa.Array:
+        """What the SQL function returns."""
+        return self._per_project(self.answers_of)
+
+    def answers_of(self, judgment: Judgment) -> pa.Array:
+        outcome = self.outcomes[judgment.name]
+        children = {name: self.answer_to(judgment, name) for name in outcome.decisions}
+        if judgment.spec.union:
+            children[BRANCH] = self.column(judgment.own_columns[BRANCH])
+        return _struct(children, outcome.reached)
+
+    def answer_to(self, judgment: Judgment, question: str) -> pa.Array:
+        outcome = self.outcomes[judgment.name]
+        names = answer_fields(outcome.decisions[question].question, errors=self.errors)
+        return _struct({each: self._field(outcome, question, each) for each in names}, outcome.reached)
+
+    def probabilities(self) -> pa.Array:
+        """For each question, a map from label to probability."""
+
+        def of(judgment: Judgment) -> pa.Array:
+            outcome = self.outcomes[judgment.name]
+            return _struct({name: _as_map(each) for name, each in outcome.decisions.items()}, outcome.reached)
+
+        return self._per_project(of)
+
+    def first_row(self) -> Any:
+        """`answers()[0]` as Python values, without the cost of building Arrow arrays for one row."""
+
+        def of(judgment: Judgment) -> Any:
+            outcome = self.outcomes[judgment.name]
+            if not outcome.reached[0]:
+                return None
+            row: dict[str, Any] = {
+                name: {
+                    each: _first(decisions, each) for each in answer_fields(decisions.question, errors=False)
+                }
+                for name, decisions in outcome.decisions.items()
+            }
+            return row if outcome.branch is None else {**row, BRANCH: judgment.spec.union[outcome.branch[0]]}
+
+        return self.project.shaped(of, dict)
+
+    def input(self, judgment: Judgment, name: str) -> pa.Array:
+        """A column as this judgment's state or rule reads it: an upstream answer, or the caller's."""
+        answer = judgment.inherited_columns.get(name)
+        column = self.inputs[name] if answer is None else self.column(answer)
+        return column if column.type == pa.string() else column.cast(pa.string())
+
+    def column(self, column: AnswerColumn) -> pa.Array:
+        outcome = self.outcomes[column.judgment]
+        if column.field == "branch":
+            branches = pa.array(self.project.judgments[column.judgment].spec.union)
+            return branches.take(pa.array(outcome.branch, mask=~outcome.reached))
+        if column.field == "options":
+            return _joined_options([outcome.decisions[question.name] for question in column.questions])
+        return self._field(outcome, column.questions[0].name, column.field)
+
+    def states(self, judgment: Judgment) -> pa.Array:
+        """Each row's state as it was sent, redacted and clipped: a struct, or text for a bare state."""
+        outcome = self.outcomes[judgment.name]
+        assert outcome.states is not None, "a union's states are those of its branches"
+        positions = pa.array(outcome.reached.cumsum() - 1, mask=~outcome.reached)
+        columns, names = list(outcome.states.columns), list(outcome.states.names)
+        return (columns[0] if outcome.states.bare else pa.StructArray.from_arrays(columns, names)).take(
+            positions
+        )
+
+    def _per_project(self, of: Callable[[Judgment], pa.Array]) -> pa.Array:
+        return self.project.shaped(of, lambda children: _struct(children, self.live))
+
+    def _field(self, outcome: Outcome, question: str, name: str) -> pa.Array:
+        decisions = outcome.decisions[question]
+        data = _field_data(decisions, name)
+        if not isinstance(data, tuple):
+            return _array(data, data == data)
+        # A failed answer keeps its route, `review`, so that whoever reads that queue sees the row.
+        present = outcome.reached if name in ("route", "error") else ~decisions.unanswered
+        codes, texts = _array(data[0], present), pa.array(data[1], pa.string())
+        return (
+            pa.DictionaryArray.from_arrays(codes, texts, safe=False)
+            if self.dictionary_encoded
+            else texts.take(codes)
+        )
+
+
+def _first(decisions: Decisions, name: str) -> str | float | None:
+    data = _field_data(decisions, name)
+    value = data[1][data[0][0]] if isinstance(data, tuple) else float(data[0])
+    return value if value == value else None
+
+
+def _as_map(decisions: Decisions) -> pa.Array:
+    assert decisions.distribution is not None
+    answered, width = ~decisions.unanswered, len(decisions.question.labels)
+    offsets = pa.array(np.concatenate([[0], answered.cumsum()]) * width, pa.int32())
+    labels = pa.array(decisions.question.labels).take(np.tile(np.arange(width), answered.sum()))
+    values = pa.array(decisions.distribution[answered].ravel())
+    return pa.MapArray.from_arrays(offsets, labels, values, mask=pa.array(~answered))
+
+
+def _joined_options(options: Sequence[Decisions]) -> pa.Array:
+    """A multi's flat column: the options that apply, or NULL unless every one was answered."""
+    parts = [
+        pa.array([f"|{each.question.option}", ""]).take(pa.array(each.label, mask=each.unanswered))
+        for each in options
+    ]
+    return pc.utf8_slice_codeunits(pc.binary_join_element_wise(*parts, ""), 1)

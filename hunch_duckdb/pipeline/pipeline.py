@@ -1,0 +1,315 @@
+"""The one way from rows to decisions. SQL, dbt, the CLI, `judge()` and Spark all come through it."""
+
+import uuid
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from hunch_duckdb.engines.registry import Engine, engine_class, open_engine
+from hunch_duckdb.errors import RowError
+from hunch_duckdb.pipeline.batch import JudgedBatch, Outcome
+from hunch_duckdb.pipeline.conditions import Conditions
+from hunch_duckdb.pipeline.decisions import DECIMALS, ROUTES, Decisions, Mask, decide, undecided
+from hunch_duckdb.pipeline.resolver import Resolver
+from hunch_duckdb.pipeline.run import Run
+from hunch_duckdb.pipeline.state import StateMaker, States
+from hunch_duckdb.process import ForkSafeLock, between_forks
+from hunch_duckdb.redaction.excerpt import safe_excerpt
+from hunch_duckdb.remote.budget import Budget, budgets_for
+from hunch_duckdb.remote.tally import Tally
+from hunch_duckdb.spec.project import ROW_NUMBER, Judgment, Project
+from hunch_duckdb.spec.prompt import State
+from hunch_duckdb.store.index import Values
+from hunch_duckdb.store.location import find_store
+from hunch_duckdb.store.store import Store
+
+_ACT = ROUTES.index("act")
+_UPSTREAM_FAILED = "an upstream answer that it depends on failed"
+
+
+class Pipeline:
+    """A project with its engines, store and cap. Any number of threads may use one at once."""
+
+    def __init__(
+        self,
+        project: Project,
+        store: Store | None = None,
+        budget: Budget | None = None,
+        engines: Mapping[tuple[str, Path], Engine] | None = None,
+    ) -> None:
+        """`engines` are those that are open already, by model and the spec's folder."""
+        self.project, self._store, self.budget = project, store, budget
+        self.id = uuid.uuid4().hex
+        self._conditions = Conditions()
+        judgments = project.judgments.values()
+        self._state_makers = {each.name: StateMaker(each.spec) for each in judgments}
+        self._alike = {
+            each.name: [other.name for other in judgments if other is not each and _same_state(each, other)]
+            for each in judgments
+        }
+        self._distributions = _needing_distributions(project)
+        self._engines = dict(engines or {})
+        self._resolvers: dict[tuple[str, str, bool], Resolver] = {}
+        self._lock = ForkSafeLock()
+
+    @cached_property
+    def store(self) -> Store:
+        """Unless one was given, the nearest to the spec. A run with its own `lookup` never needs it."""
+        return self._store or Store(find_store(self.project.base))
+
+    def limited_to(self, judgments: Sequence[Judgment]) -> "Pipeline":
+        """The same store and cap, for some of the judgments. Their upstream must be among them."""
+        if len(judgments) == len(self.project.judgments):
+            return self
+        project = replace(self.project, judgments={judgment.name: judgment for judgment in judgments})
+        return Pipeline(project, self.store, self.budget)
+
+    def new_run(self, *, default_cap: bool = True, **settings: Any) -> Run:
+        """A run under this pipeline's cap and the process's."""
+        return Run(budgets_for(self.budget, default_cap=default_cap), **settings)
+
+    def judge(
+        self,
+        inputs: Mapping[str, pa.Array],
+        run: Run,
+        *,
+        keep_distribution: bool = False,
+        only: Container[Judgment] | None = None,
+    ) -> JudgedBatch:
+        """Decide a batch of text columns. A row whose inputs are all NULL is not asked.
+
+        `keep_distribution` keeps the probability of every label. `only` leaves the other judgments undecided.
+        Their upstream must be among them.
+        """
+        with between_forks:
+            reads = [inputs[name] for name in self.project.columns]
+            live = np.ones(len(reads[0]), np.bool_)
+            if all(column.null_count for column in reads):
+                live = np.logical_or.reduce([np.asarray(column.is_valid()) for column in reads])
+            judged = JudgedBatch(self.project, inputs, live, errors=run.on_error == "null")
+            for name, judgment in self.project.judgments.items():
+                if only is not None and judgment not in only:
+                    continue
+                step = self._merge if judgment.spec.union else self._decide
+                judged.outcomes[name] = step(
+                    judgment, judged, run, keep_distribution or name in self._distributions
+                )
+            return judged
+
+    def engine(self, judgment: Judgment, model: str | None = None) -> Engine:
+        key = (model or judgment.spec.model, judgment.base)
+        with self._lock:
+            if key not in self._engines:
+                self._engines[key] = open_engine(*key)
+            return self._engines[key]
+
+    def resolver(
+        self, judgment: Judgment, *, escalation: str | None = None, keep_distribution: bool = False
+    ) -> Resolver:
+        """For the judgment's own model, or for the questions that escalate to the given one."""
+        key = (judgment.name, escalation or "", keep_distribution)
+        with self._lock:
+            if key not in self._resolvers:
+                questions = [
+                    each for each in judgment.questions.values() if escalation in (None, each.escalate)
+                ]
+                engine = self.engine(judgment, escalation)
+                self._resolvers[key] = Resolver(
+                    judgment, questions, engine, lambda: self.store, keep_distribution=keep_distribution
+                )
+            return self._resolvers[key]
+
+    def learned_from(self, judgment: Judgment, question_name: str, judged: JudgedBatch) -> Mask:
+        """The rows of a batch that a student was trained on, which must not be used to grade it."""
+        outcome, learned = judged.outcomes[judgment.name], np.zeros(judged.size, np.bool_)
+        if outcome.states is None:
+            for branch in judgment.upstream:
+                learned |= self.learned_from(branch, question_name, judged)
+            return learned
+        question = judgment.questions[question_name]
+        for model in filter(None, (judgment.spec.model, question.escalate)):
+            if engine_class(model).trained and not (engine := self.engine(judgment, model)).remote:
+                learned[outcome.reached] |= engine.learned_from(question.prompt, outcome.states.keys.high)
+        return learned
+
+    def reach(self, judgment: Judgment, judged: JudgedBatch) -> tuple[Mask, Mask, States]:
+        """Once its upstream is decided: the rows reached, those of them blocked, and the reached states."""
+        reached, blocked = self._select(judgment, judged)
+        for name in self._alike[judgment.name]:
+            earlier = judged.outcomes.get(name)
+            if earlier and earlier.states is not None and earlier.reached[reached].all():
+                return reached, blocked, earlier.states.only(reached[earlier.reached])
+        columns = [judged.input(judgment, name) for name in judgment.spec.state_columns]
+        kept = columns if reached.all() else [column.filter(reached) for column in columns]
+        return reached, blocked, self._state_makers[judgment.name](kept)
+
+    def _decide(self, judgment: Judgment, judged: JudgedBatch, run: Run, keep_distribution: bool) -> Outcome:
+        reached, blocked, states = self.reach(judgment, judged)
+        path_p = self._conditions.probability(judgment, judged, reached) if judgment.spec.chain else None
+        # A dry run prices the rows that a missing upstream answer may yet send here. A real run skips them.
+        unknown = run.on_missing.incomplete
+        askable = (
+            None if unknown or not blocked.any() else dict.fromkeys(judgment.questions, reached & ~blocked)
+        )
+        rows = _ReachedRows(judgment, states, None if reached.all() else reached, path_p, run)
+        first = self.resolver(judgment, keep_distribution=keep_distribution)
+        decisions = rows.decide(first, askable)
+        for model in dict.fromkeys(
+            question.escalate for question in judgment.questions.values() if question.escalate
+        ):
+            second = self.resolver(judgment, escalation=model, keep_distribution=keep_distribution)
+            decisions |= rows.escalate(decisions, second, always=not first.engine.remote)
+        if blocked.any() and unknown:
+            run.on_missing.note_upper_bound(judgment.name, judgment.spec.model)
+        elif blocked.any():
+            for each in decisions.values():
+                each.errors |= dict.fromkeys(np.flatnonzero(blocked).tolist(), _UPSTREAM_FAILED)
+        outcome = Outcome(reached, blocked, decisions, states)
+        if run.on_error == "fail":
+            _raise_failures(judgment, judged, outcome, run)
+        return outcome
+
+    def _select(self, judgment: Judgment, judged: JudgedBatch) -> tuple[Mask, Mask]:
+        reached, blocked = judged.live, np.zeros(judged.size, np.bool_)
+        if judgment.upstream:
+            above = judged.outcomes[judgment.upstream[0].name]
+            reached, blocked = above.reached, above.blocked
+            for name in (*judgment.spec.state_columns, *(judgment.where.columns if judgment.where else ())):
+                if column := judgment.inherited_columns.get(name):
+                    for question in column.questions:
+                        blocked = blocked | (
+                            reached & judged.outcomes[column.judgment].decisions[question.name].unanswered
+                        )
+        if judgment.where:
+            reached = reached & (self._conditions.holds(judgment, judged) | blocked)
+        return reached, blocked
+
+    def _merge(self, judgment: Judgment, judged: JudgedBatch, run: Run, keep_distribution: bool) -> Outcome:
+        [question] = judgment.questions.values()
+        merged = undecided(question, judged.size, keep_distribution=keep_distribution)
+        reached, settled = np.zeros((2, judged.size), np.bool_)
+        branch = np.zeros(judged.size, np.int32)
+        for position, name in enumerate(judgment.spec.union):
+            outcome = judged.outcomes[name]
+            if (twice := np.flatnonzero(settled & outcome.reached & ~outcome.blocked)).size:
+                named = _name_row(judgment.upstream[position], judged, int(twice[0]))
+                raise RowError(
+                    f"{judgment.name}: {named} reaches both "
+                    f"{judgment.spec.union[branch[twice[0]]]} and {name}. Their answers are saved. "
+                    "Change the branches' `where` so that they do not overlap."
+                )
+            taken = outcome.reached & ~settled
+            merged = merged.overridden(taken, outcome.decisions[question.name])
+            branch[taken] = position
+            reached, settled = reached | taken, settled | (taken & ~outcome.blocked)
+        return Outcome(reached, reached & ~settled, {question.name: merged}, branch=branch)
+
+
+class _ReachedRows:
+    """One judgment's reached rows, with the way back to their places in the whole batch."""
+
+    def __init__(
+        self, judgment: Judgment, states: States, reached: Mask | None, path_p: Values | None, run: Run
+    ) -> None:
+        self._judgment, self._states, self._path_p, self._run = judgment, states, path_p, run
+        self._reached = reached
+
+    def decide(self, resolver: Resolver, only: Mapping[str, Mask] | None) -> dict[str, Decisions]:
+        reached = self._reached
+        limited = (
+            only if only is None or reached is None else {name: rows[reached] for name, rows in only.items()}
+        )
+        decisions = {}
+        for name, (values, errors) in resolver.resolve(self._states, self._run, limited).items():
+            if reached is not None:
+                values, compact = np.full((len(reached), values.shape[1]), np.nan), values
+                values[reached] = compact
+                places = np.flatnonzero(reached)
+                errors = {int(places[row]): reason for row, reason in errors.items()}
+            if only is not None:
+                values = np.where(only[name][:, None], values, np.nan)
+            question, model = self._judgment.questions[name], resolver.engine.model
+            decisions[name] = decide(
+                question,
+                model,
+                values,
+                errors,
+                keep_distribution=resolver.keep_distribution,
+                path_p=self._path_p,
+            )
+        return decisions
+
+    def escalate(
+        self, first: Mapping[str, Decisions], resolver: Resolver, *, always: bool
+    ) -> dict[str, Decisions]:
+        unsure = {name: (first[name].route != _ACT) & ~first[name].unanswered for name in resolver.keys}
+        if self._path_p is not None and not always:
+            # Where the chain alone keeps p under `act`, a second answer could not stand.
+            for name, rows in unsure.items():
+                rows &= self._path_p.round(DECIMALS) >= min(first[name].question.act or [0])
+        if not any(rows.any() for rows in unsure.values()):
+            return {}
+        return {
+            name: first[name].overridden(
+                unsure[name] & (always | (second.route == _ACT) | second.unanswered), second
+            )
+            for name, second in self.decide(resolver, unsure).items()
+        }
+
+
+def _same_state(one: Judgment, other: Judgment) -> bool:
+    """Then a row is redacted and hashed once for both."""
+    return all(
+        getattr(one.spec, setting) == getattr(other.spec, setting) for setting in ("state", "redact", "clip")
+    ) and all(
+        one.inherited_columns.get(name) == other.inherited_columns.get(name)
+        for name in one.spec.state_columns
+    )
+
+
+def _needing_distributions(project: Project) -> set[str]:
+    needing = {owner for each in project.judgments.values() for owner, _ in each.chained_answers}
+    for judgment in reversed(list(project.judgments.values())):
+        if judgment.name in needing:
+            needing.update(judgment.spec.union)
+    return needing
+
+
+def _raise_failures(judgment: Judgment, judged: JudgedBatch, outcome: Outcome, run: Run) -> None:
+    failures = [
+        (row, name, why) for name, each in outcome.decisions.items() for row, why in each.errors.items()
+    ]
+    if not failures:
+        return
+    row, question, reason = min(failures)
+    others = len({row for row, _, _ in failures}) - 1
+    judged.outcomes[judgment.name] = outcome
+    raise unanswered(judgment.name, _name_row(judgment, judged, row), question, reason, others, run.tally)
+
+
+def unanswered(judgment: str, row: str, question: str, reason: str, others: int, tally: Tally) -> RowError:
+    return RowError(
+        f"{judgment}: {row} has no answer to {question}: {reason}. "
+        + (f"{others:,} more rows of its batch failed. " if others else "")
+        + f"{tally}. Run again to ask only for the rest, or set on_error to null to go past such rows."
+    )
+
+
+def _name_row(judgment: Judgment, judged: JudgedBatch, row: int) -> str:
+    """By its key where the batch has it, and always by the start of its state as sent."""
+    if (branch := judged.outcomes[judgment.name].branch) is not None:
+        return _name_row(judgment.upstream[branch[row]], judged, row)
+    key = judged.inputs.get(judgment.key or ROW_NUMBER)
+    shown = None if key is None else safe_excerpt(str(key[row]), 60, judgment.spec.redact)
+    return name_state(judged.states(judgment)[row].as_py(), shown)
+
+
+def name_state(state: State, key: str | None = None) -> str:
+    values = [state] if isinstance(state, str) else list(state.values())
+    text = " | ".join(safe_excerpt(value, 160 // len(values) + 20) for value in values)
+    return f'the row "{text}"' if key is None else f'row {key} ("{text}")'

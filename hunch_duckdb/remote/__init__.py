@@ -1,0 +1,1 @@
+"""Sending requests to hosted engines: HTTP, retries, rate limits and the cap on spend."""

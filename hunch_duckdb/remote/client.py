@@ -1,0 +1,195 @@
+"""HTTP on a thread of its own, so that callers may be on any thread or inside any event loop."""
+
+import asyncio
+import atexit
+import json
+import math
+import os
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Coroutine, Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import MAXYEAR
+from email.utils import mktime_tz, parsedate_tz
+from enum import Enum, auto
+from typing import Any
+
+import httpx
+from aiohttp import ClientConnectorError, ClientError
+from httpx_aiohttp import HttpxAiohttpClient
+
+from hunch_duckdb.engines.remote import CLIP_ADVICE, RemoteEngine, dig
+from hunch_duckdb.engines.settings import number_setting
+from hunch_duckdb.process import PerProcess
+from hunch_duckdb.remote.billing import Billing
+from hunch_duckdb.remote.pacing import Pacer
+
+MAX_REPLY_BYTES = 8_000_000
+DEFAULT_CEILING = 256
+_DEFAULT_TIMEOUT = 60.0
+
+
+class ReplyKind(Enum):
+    OK = auto()
+    BAD_ROW = auto()
+    FORBIDDEN = auto()
+    """About the key, or about a row that moderation flagged."""
+    FATAL = auto()
+    SLOW_DOWN = auto()
+    FLAKY = auto()
+    STRAINED = auto()
+    UNREACHABLE = auto()
+
+
+@dataclass(frozen=True)
+class Reply:
+    kind: ReplyKind
+    may_be_billed: bool
+    reason: str = ""
+    body: Any = None
+    retry_after: float | None = None
+
+
+@dataclass
+class Meter:
+    """How one server bills one model, shared by everyone who asks it."""
+
+    billing: Billing = Billing()  # noqa: RUF009 (it is immutable)
+    in_flight: int = 0
+
+
+class Server:
+    """The connections to one server, and the pace that everyone who asks it shares."""
+
+    def __init__(self, ceiling: int, timeout: float) -> None:
+        self.pacer, self._timeout = Pacer(ceiling, timeout), timeout
+        self.client = HttpxAiohttpClient(
+            limits=httpx.Limits(max_connections=ceiling, keepalive_expiry=4),
+            timeout=None,
+            headers={"content-type": "application/json", "accept-encoding": "identity"},
+        )
+
+    async def post(
+        self,
+        url: str,
+        headers: Mapping[str, str],
+        content: bytes,
+        reply_key: str,
+        scrub: Callable[[str], str],
+    ) -> Reply:
+        """Whatever the server says goes through `scrub` before it becomes a reason."""
+        received = bytearray()
+        try:
+            async with (
+                asyncio.timeout(self._timeout),
+                self.client.stream("POST", url, headers=headers, content=content) as response,
+            ):
+                async for chunk in response.aiter_bytes():
+                    received += chunk
+                    if len(received) > MAX_REPLY_BYTES:
+                        return Reply(ReplyKind.BAD_ROW, True, f"the reply is over {MAX_REPLY_BYTES:,} bytes")
+        except TimeoutError:
+            return Reply(ReplyKind.STRAINED, True, f"no reply within {self._timeout:g} s (HUNCH_TIMEOUT)")
+        except (httpx.HTTPError, ClientError) as error:
+            if isinstance(error.__cause__, ClientConnectorError) or isinstance(error, httpx.ProxyError):
+                return Reply(ReplyKind.UNREACHABLE, False, f"no connection ({error})")
+            return Reply(ReplyKind.STRAINED, True, f"the connection broke ({scrub(str(error))})")
+        try:
+            body = json.loads(received)
+        except (ValueError, RecursionError):
+            body = None
+        return _classify(response.status_code, body, _retry_after(response.headers), reply_key, scrub)
+
+
+def _classify(
+    status: int, body: Any, retry_after: float | None, reply_key: str, scrub: Callable[[str], str]
+) -> Reply:
+    if status == 200 and dig(body, reply_key) is not None:
+        return Reply(ReplyKind.OK, True, body=body)
+    code = dig(body, "detail", "error_type") or dig(body, "error", "code")
+    said = _message(body) or code
+    reason = f"HTTP {status}: {scrub(str(said)) if said else 'no answer and no explanation'}"
+    out_of_credit = "insufficient_quota" in (code, dig(body, "error", "type"))
+    # OpenRouter answers 402 with a Retry-After when too many requests are in flight.
+    if (status in (429, 529) and not out_of_credit) or (status == 402 and retry_after is not None):
+        return Reply(ReplyKind.SLOW_DOWN, False, reason, retry_after=retry_after)
+    if status in (200, 408) or (status >= 500 and status != 501):
+        kind = ReplyKind.STRAINED if status in (408, 503, 504) else ReplyKind.FLAKY
+        return Reply(kind, True, reason, body, retry_after)
+    if status == 413 or code in ("max_tokens_exceeded", "context_length_exceeded"):
+        return Reply(ReplyKind.BAD_ROW, False, f"{reason}. {CLIP_ADVICE}")
+    if status == 403:
+        return Reply(ReplyKind.FORBIDDEN, False, reason)
+    about_every_row = code in (
+        "api_usage_error",
+        "billing_hard_limit_reached",
+        "model_not_found",
+        "unsupported_parameter",
+        "unsupported_value",
+    )
+    return Reply(
+        ReplyKind.BAD_ROW if status in (400, 422) and not about_every_row else ReplyKind.FATAL, False, reason
+    )
+
+
+def _message(body: Any) -> str | None:
+    """Only the fields meant for people: the rest of an error may echo the row."""
+    paths: list[tuple[str | int, ...]] = [("error",), ("error", "message"), ("message",), ("detail",)]
+    paths += [("detail", "message"), ("detail", 0, "msg")]
+    return next((found for path in paths if isinstance(found := dig(body, *path), str)), None)
+
+
+def _retry_after(headers: httpx.Headers) -> float | None:
+    """Seconds to wait, which may be infinite. A value that makes no sense counts as none."""
+    for name, unit in (("retry-after-ms", 1e-3), ("retry-after", 1.0)):
+        with suppress(KeyError, ValueError):
+            if (seconds := float(headers[name]) * unit) >= 0:
+                return seconds
+    with suppress(ValueError, OverflowError):
+        if date := parsedate_tz(headers.get("retry-after", "")):
+            return math.inf if date[0] >= MAXYEAR else max(0.0, mktime_tz(date) - time.time())
+    return None
+
+
+def total_concurrency() -> int:
+    return int(number_setting("HUNCH_CONCURRENCY", 1) or DEFAULT_CEILING)
+
+
+class Client:
+    def __init__(self) -> None:
+        self.loop = asyncio.new_event_loop()
+        self._servers: dict[tuple[str, int, float], Server] = {}
+        self._meters: defaultdict[tuple[str, str], Meter] = defaultdict(Meter)
+        self._pid = os.getpid()
+        threading.Thread(target=self.loop.run_forever, name="hunch-http", daemon=True).start()
+        atexit.register(self._close)
+
+    def submit(self, work: Coroutine[Any, Any, None]) -> Future[None]:
+        return asyncio.run_coroutine_threadsafe(work, self.loop)
+
+    def server(self, url: str, share: int | None = None) -> Server:
+        """Call on the client's own thread."""
+        ceiling = min(total_concurrency(), share or total_concurrency())
+        timeout = number_setting("HUNCH_TIMEOUT", 0.01) or _DEFAULT_TIMEOUT
+        if (url, ceiling, timeout) not in self._servers:
+            self._servers[url, ceiling, timeout] = Server(ceiling, timeout)
+        return self._servers[url, ceiling, timeout]
+
+    def meter(self, engine: RemoteEngine) -> Meter:
+        return self._meters[engine.endpoint.url, engine.model]
+
+    def _close(self) -> None:
+        async def close_clients() -> None:
+            for server in self._servers.values():
+                await server.client.aclose()
+
+        if os.getpid() == self._pid:
+            with suppress(TimeoutError):
+                self.submit(close_clients()).result(timeout=2)
+
+
+shared_client = PerProcess(Client)
+"""One for the process, so that everything that asks a server shares its pace."""
