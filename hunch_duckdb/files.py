@@ -1,6 +1,9 @@
-"""Small file operations that several packages need."""
+"""Small file operations and hashes that several packages need."""
 
+import hashlib
+import json
 import os
+import shutil
 from pathlib import Path
 
 
@@ -17,3 +20,22 @@ def is_writable(folder: Path) -> bool:
     """Whether files can be made in a folder, which need not exist yet."""
     nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
     return nearest.is_dir() and os.access(nearest, os.W_OK)
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """The file appears complete or not at all. An existing file keeps its permissions and symlinks."""
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.draft")
+    try:
+        draft.write_bytes(data)
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def digest(value: object, length: int = 16) -> str:
+    """The first hex digits of the SHA-256 of a value's JSON. Files hold these, so it must never change."""
+    return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()[:length]
