@@ -18,7 +18,7 @@ from hunch_duckdb.pipeline.loading import load
 from hunch_duckdb.pipeline.missing import DryRun
 from hunch_duckdb.pipeline.pipeline import Pipeline
 from hunch_duckdb.process import PerProcess, between_forks
-from hunch_duckdb.sources.objects import as_text
+from hunch_duckdb.sources.values import cell_text
 from hunch_duckdb.spec.loading import SpecInput, spec_files
 
 _NOT_FIELDS = ("max_cost", "store", "on_error", "node", "shadow")
@@ -91,7 +91,7 @@ def _as_batch(
             f"{pipeline.project.name} needs {', '.join(missing)}; nothing asked. Pass {', '.join(names)}."
         )
     try:
-        return {name: pa.array([as_text(given[name])], pa.string()) for name in names}
+        return {name: pa.array([cell_text(given[name])], pa.string()) for name in names}
     except UnicodeEncodeError as error:
         raise SourceError("The row holds half of a character (a lone surrogate); nothing asked.") from error
 

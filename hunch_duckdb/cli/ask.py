@@ -12,7 +12,7 @@ import yaml
 from hunch_duckdb.cli import options
 from hunch_duckdb.cli.session import command_run, open_pipeline
 from hunch_duckdb.cli.terminal import say, say_table
-from hunch_duckdb.datasets.dataset import Results, judge_datasets, open_datasets
+from hunch_duckdb.datasets.dataset import JudgedBatches, judge_datasets, open_datasets
 from hunch_duckdb.display import one_line
 from hunch_duckdb.errors import HunchError, SourceError
 from hunch_duckdb.pipeline.checks import load_project
@@ -158,7 +158,7 @@ def _may_replace(old: bytes, new: bytes, *, new_model: bool) -> bool:
     return old in (new, re.sub(rb"(?m)^redact:.*\n(?: *- .*\n)*", b"", new))
 
 
-def _collect(results: Results) -> pa.Table:
+def _collect(results: JudgedBatches) -> pa.Table:
     tables = []
     for dataset, judged in results:
         judgment = dataset.pipeline.project.last

@@ -31,7 +31,7 @@ def command_run(pipeline: Pipeline, on_error: OnError = "fail") -> Iterator[Run]
         yield replace(run, on_progress=_show_progress) if sys.stderr.isatty() else run
     finally:
         if run.tally.saved or run.tally.charges.requests:
-            pipeline.store.writer.fold_if_free()
+            pipeline.store.writer.checkpoint_if_free()
     for reason, count in run.tally.failures.most_common(5):
         complain(f"{count:,} answers failed, and will be asked again next time: {reason}")
 

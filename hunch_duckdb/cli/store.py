@@ -33,7 +33,7 @@ def command(ctx: click.Context, path: Path | None) -> None:
     if not store.path.exists() and ctx.invoked_subcommand in (None, "export", "prune"):
         say(f"There is no store at {store.path} yet. The first answer creates it.")
         ctx.exit(1 if ctx.invoked_subcommand else 0)
-    store.writer.fold_if_free()
+    store.writer.checkpoint_if_free()
     if ctx.invoked_subcommand is None:
         _show(store)
 

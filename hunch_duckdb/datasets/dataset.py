@@ -115,10 +115,10 @@ def require_columns(judgments: Sequence[Judgment], source: Source, origin: Origi
         raise SpecError(problems)
 
 
-Results = Iterator[tuple[Dataset, JudgedBatch]]
+JudgedBatches = Iterator[tuple[Dataset, JudgedBatch]]
 
 
-def judge_datasets(datasets: Sequence[Dataset], run: Run, collect: Callable[[Results], T]) -> T:
+def judge_datasets(datasets: Sequence[Dataset], run: Run, collect: Callable[[JudgedBatches], T]) -> T:
     """Hand every judged batch to `collect`, within the cap. It may be called a second time."""
     return run.within_cap(lambda run: collect(_judged(datasets, run)))
 
@@ -131,7 +131,7 @@ def estimate_datasets(datasets: Sequence[Dataset], run: Run) -> DryRun:
     return dry_run
 
 
-def _judged(datasets: Sequence[Dataset], run: Run) -> Results:
+def _judged(datasets: Sequence[Dataset], run: Run) -> JudgedBatches:
     """Once a dry run has met a missing answer, its result is of no use, so later batches are only priced."""
     for dataset in datasets:
         for batch in dataset.batches():

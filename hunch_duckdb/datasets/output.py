@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hunch_duckdb.compat import private_duckdb
-from hunch_duckdb.datasets.dataset import Dataset, Results, judge_datasets
+from hunch_duckdb.datasets.dataset import Dataset, JudgedBatches, judge_datasets
 from hunch_duckdb.display import spreadsheet_safe_sql
 from hunch_duckdb.errors import ArgumentError, HunchError, SourceError
 from hunch_duckdb.pipeline.run import Run
@@ -188,7 +188,7 @@ def write_outputs(outputs: Sequence[Output], run: Run) -> int:
     with _translating_errors(outputs), ExitStack() as stack:
         drafts = [stack.enter_context(_draft_for(output)) for output in outputs]
 
-        def write_drafts(results: Results) -> int:
+        def write_drafts(results: JudgedBatches) -> int:
             rows, writers = 0, {}
             with ExitStack() as open_files:
                 for dataset, judged in results:

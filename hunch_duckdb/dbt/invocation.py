@@ -123,7 +123,7 @@ class Invocation:
             caps = (f" of {each.description}" for each in self.budgets if each.left < math.inf)
             log.info("%s in all, %s%s", counted(requests, "request"), spent, " and".join(caps))
         for store in self.stores if busy else ():
-            store.writer.fold_if_free()
+            store.writer.checkpoint_if_free()
 
     def _new_run(self, node: Node) -> Run:
         def show_progress(judgment: str, tally: Tally) -> None:

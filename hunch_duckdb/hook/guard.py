@@ -37,7 +37,7 @@ def check(event: BinaryIO, spec: Path, *, deadline: float, max_cost: float | Non
             try:
                 reasons.append(_hidden(pipeline.project.last.spec, row) or _objections(judge(pipeline, row)))
             finally:
-                pipeline.store.writer.fold_if_free()
+                pipeline.store.writer.checkpoint_if_free()
         except BaseException as error:
             # The type alone for an unforeseen error, whose text could quote the command before redaction.
             detail = str(error) if isinstance(error, HunchError) else type(error).__name__

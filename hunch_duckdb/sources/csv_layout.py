@@ -36,7 +36,7 @@ _csv = _own_csv_module()
 
 
 @dataclass(frozen=True)
-class Layout:
+class CsvLayout:
     encoding: str
     delimiter: str
     skip: int
@@ -68,7 +68,7 @@ def records(
         ) from None
 
 
-def find_layout(path: Path, settings: CsvSettings, wanted: Sequence[str]) -> Layout:
+def find_layout(path: Path, settings: CsvSettings, wanted: Sequence[str]) -> CsvLayout:
     with open_text(path, settings.encoding) as text:
         for _ in islice(bounded_lines(text, path), settings.skip or 0):
             pass
@@ -77,7 +77,7 @@ def find_layout(path: Path, settings: CsvSettings, wanted: Sequence[str]) -> Lay
     if "\0" in "".join(lines[:1]):
         raise SourceError(f"{path} is not text. Save it as CSV UTF-8, or set `csv: {{encoding: ...}}`.")
     names = {fold(name) for name in wanted}
-    best: tuple[tuple[int, bool, int, int], Layout] | None = None
+    best: tuple[tuple[int, bool, int, int], CsvLayout] | None = None
     for delimiter in _delimiters(path, settings.delimiter):
         rows = _rows_by_line(lines, delimiter, path)
         if not rows or not head.strip(",;| \t\r\n"):
@@ -88,7 +88,7 @@ def find_layout(path: Path, settings: CsvSettings, wanted: Sequence[str]) -> Lay
         fit = (_matches(header, names), len(header) == usual > 1, -line, len(header))
         if best is None or fit > best[0]:
             spaced = _is_spaced(lines[line - 1 :], delimiter)
-            best = fit, Layout(encoding, delimiter, (settings.skip or 0) + line - 1, header, spaced)
+            best = fit, CsvLayout(encoding, delimiter, (settings.skip or 0) + line - 1, header, spaced)
     if best is None:
         list(records(lines, ",", path))  # A broken quote is the likelier cause, and has its own message.
         below = f" below the {settings.skip} lines of `csv: {{skip}}`" if settings.skip else ""

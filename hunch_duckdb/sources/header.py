@@ -6,7 +6,7 @@ from pathlib import Path
 from hunch_duckdb.sources.csv_layout import find_layout
 from hunch_duckdb.sources.location import Location, locate
 from hunch_duckdb.sources.names import Spelling, missing_column
-from hunch_duckdb.sources.objects import json_lines
+from hunch_duckdb.sources.values import json_lines
 from hunch_duckdb.spec.models import CsvSettings
 
 __all__ = ["header_of", "missing_column"]

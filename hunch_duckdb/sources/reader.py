@@ -21,7 +21,7 @@ from hunch_duckdb.sources.file import BATCH_ROWS, SourceFile, batches_of_mapping
 from hunch_duckdb.sources.header import header_of
 from hunch_duckdb.sources.location import Location, locate
 from hunch_duckdb.sources.names import Spelling, missing_column
-from hunch_duckdb.sources.objects import function_rows, json_lines
+from hunch_duckdb.sources.values import function_rows, json_lines
 from hunch_duckdb.spec.models import MAX_CELL_BYTES, CsvSettings
 
 __all__ = ["Source", "header_of", "missing_column", "open_source"]

@@ -144,6 +144,6 @@ def _ask(pipeline: Pipeline, step: Step, requests: Sequence[PendingRequest], run
 
 
 def _answers_in(store: Store) -> pa.Table:
-    store.writer.fold()
+    store.writer.checkpoint()
     with store.database.open() as connection:
         return connection.sql(f"select {', '.join(ANSWER_COLUMNS)} from store.answers").to_arrow_table()

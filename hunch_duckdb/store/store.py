@@ -62,7 +62,7 @@ class Store:
             with self.database.open():
                 pass
 
-    def unfolded(self, *, only_finished: bool = False) -> Entries:
+    def journaled(self, *, only_finished: bool = False) -> Entries:
         """What the journals hold. Read them before the tables, so that a fold in between hides nothing."""
         entries = Entries()
         with self.database.translating_errors():
@@ -73,7 +73,7 @@ class Store:
 
     def ledger(self) -> pa.Table:
         """Spend by run, dbt node, judgment and model, oldest first, including runs still going."""
-        unfolded = self.unfolded()
+        journaled = self.journaled()
         with self.database.open() as connection:
             return connection.sql(f"""
                 select
@@ -84,13 +84,13 @@ class Store:
                     sum(output_tokens)::bigint as output_tokens,
                     round(sum(dollars), 12) as dollars,
                     sum(unconfirmed)::bigint as unconfirmed
-                from {whole_ledger(connection, unfolded)}
+                from {whole_ledger(connection, journaled)}
                 group by all
                 order by started_at, run, judgment
             """).to_arrow_table()
 
 
-def whole_ledger(connection: DuckDBPyConnection, unfolded: Entries) -> str:
+def whole_ledger(connection: DuckDBPyConnection, journaled: Entries) -> str:
     """SQL for the table's entries together with those still in journals."""
-    connection.register("unfolded_spend", unfolded.ledger_table())
-    return "(from store.ledger union all by name from unfolded_spend anti join store.ledger using (entry))"
+    connection.register("journaled_spend", journaled.ledger_table())
+    return "(from store.ledger union all by name from journaled_spend anti join store.ledger using (entry))"

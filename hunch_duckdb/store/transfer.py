@@ -64,7 +64,7 @@ def _typed(rows: str, columns: Mapping[str, str]) -> str:
 def export_parquet(store: Store, folder: Path) -> Moved:
     """Add to a folder whatever it lacks. It may be in use as a Spark store, so nothing there is replaced."""
     # A journal that is still being written would be exported with part of its spend, and never corrected.
-    unfolded, finished = store.unfolded(), store.unfolded(only_finished=True)
+    journaled, finished = store.journaled(), store.journaled(only_finished=True)
     counts = []
     with store.database.open() as connection:
         for name, columns, keys, rows in (
@@ -72,7 +72,7 @@ def export_parquet(store: Store, folder: Path) -> Moved:
                 ANSWERS_FOLDER,
                 ANSWER_COLUMNS,
                 "question, state_high, state_low",
-                everything(connection, unfolded),
+                everything(connection, journaled),
             ),
             (LEDGER_FOLDER, LEDGER_COLUMNS, "entry", whole_ledger(connection, finished)),
         ):
@@ -91,13 +91,13 @@ def export_parquet(store: Store, folder: Path) -> Moved:
     return Moved(*counts)
 
 
-def everything(connection: DuckDBPyConnection, unfolded: Entries) -> str:
+def everything(connection: DuckDBPyConnection, journaled: Entries) -> str:
     """SQL for the table's answers together with those still in journals."""
-    if not unfolded.answers:
+    if not journaled.answers:
         return ANSWERS
-    connection.register("unfolded", unfolded.answer_table())
+    connection.register("journaled", journaled.answer_table())
     keys = "question, state_high, state_low"
-    recent = f"select distinct on ({keys}) * from unfolded anti join store.answers using ({keys})"
+    recent = f"select distinct on ({keys}) * from journaled anti join store.answers using ({keys})"
     return f"(from {ANSWERS} union all by name {recent})"
 
 
@@ -134,7 +134,7 @@ def merge(store: Store, other: Store) -> Moved:
     """Add another store's answers and spend, its journals included."""
     if not other.path.is_file():
         raise StoreError(f"There is no store at {other.path}; nothing merged.")
-    other.writer.fold_if_free()
+    other.writer.checkpoint_if_free()
     with TemporaryDirectory() as folder:
         export_parquet(other, Path(folder))
         return import_parquet(store, Path(folder))
@@ -149,9 +149,9 @@ def prune(store: Store, *, model: str | None, older_than: timedelta | None, dry_
     def matches(answer: Answer) -> bool:
         return model in (None, answer.model) and (before is None or answer.at < before.timestamp())
 
-    store.writer.fold()
+    store.writer.checkpoint()
     with store.database.open(write=not dry_run, removing=True) as connection:
-        rows = everything(connection, store.unfolded())
+        rows = everything(connection, store.journaled())
         [(count,)] = connection.execute(f"select count(*) from {rows} where {matching}", values).fetchall()
         if not dry_run:
             connection.execute(f"delete from store.answers where {matching}", values).fetchall()
@@ -163,9 +163,9 @@ def prune(store: Store, *, model: str | None, older_than: timedelta | None, dry_
 
 
 def answers_by_model(store: Store) -> pa.Table:
-    unfolded = store.unfolded()
+    journaled = store.journaled()
     with store.database.open() as connection:
         return connection.sql(f"""
             select model, count(distinct question) as questions, count(*) as answers, max(asked_at) as newest
-            from {everything(connection, unfolded)} group by model order by model
+            from {everything(connection, journaled)} group by model order by model
         """).to_arrow_table()

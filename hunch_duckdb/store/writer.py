@@ -14,7 +14,7 @@ from hunch_duckdb.store.journal import Entries, JournalFile, discard, is_abandon
 from hunch_duckdb.store.location import make_ignored_folder
 from hunch_duckdb.store.served import ServedVersions
 
-_FOLD_AFTER_SECONDS = 10.0
+_CHECKPOINT_AFTER_SECONDS = 10.0
 
 log = logging.getLogger("hunch")
 
@@ -26,7 +26,7 @@ class Writer:
         self._journal: JournalFile | None = None
         self._timer: threading.Timer | None = None
         self._appending = ForkSafeLock()
-        self._folding = ForkSafeLock()
+        self._checkpointing = ForkSafeLock()
         self._served = ServedVersions(database)
 
     def served_versions(self, questions: Collection[str]) -> set[str]:
@@ -54,9 +54,9 @@ class Writer:
             if self._journal:
                 self._journal.sync()
 
-    def fold(self, *, wait: bool = True) -> None:
+    def checkpoint(self, *, wait: bool = True) -> None:
         """Move this process's journal, and any that others abandoned, into the tables."""
-        with self._folding:
+        with self._checkpointing:
             with self._appending:
                 if self._journal:
                     self._journal.release()
@@ -64,17 +64,17 @@ class Writer:
                     self._timer.cancel()
                 self._journal = self._timer = None
             try:
-                self._fold_abandoned(wait)
+                self._checkpoint_abandoned(wait)
             finally:
                 with self._appending:
                     if self._timer is None:
-                        atexit.unregister(self.fold_if_free)
+                        atexit.unregister(self.checkpoint_if_free)
 
-    def fold_if_free(self) -> None:
+    def checkpoint_if_free(self) -> None:
         if os.getpid() != self._pid:
             return
         try:
-            self.fold(wait=False)
+            self.checkpoint(wait=False)
         except StoreError as error:
             log.info("Answers stay in the journal for now, and are read from there. %s", error)
 
@@ -82,14 +82,14 @@ class Writer:
         make_ignored_folder(self._database.folder)
         self._journal = JournalFile(self._database.folder)
         if self._timer is None:
-            self._timer = threading.Timer(_FOLD_AFTER_SECONDS, self.fold_if_free)
+            self._timer = threading.Timer(_CHECKPOINT_AFTER_SECONDS, self.checkpoint_if_free)
             self._timer.daemon = True
             with suppress(RuntimeError):  # No thread can start once Python is exiting.
                 self._timer.start()
-            atexit.register(self.fold_if_free)
+            atexit.register(self.checkpoint_if_free)
         return self._journal
 
-    def _fold_abandoned(self, wait: bool) -> None:
+    def _checkpoint_abandoned(self, wait: bool) -> None:
         if not journals_in(self._database.folder):
             return
         with self._database.open(write=True, wait=wait) as connection:

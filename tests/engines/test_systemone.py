@@ -137,7 +137,7 @@ def test_a_tie_goes_to_the_servers_pick_also_once_stored(con, engine):
     expected = {"label": "tech", "p": 0.45, "route": "act"}
     pipeline = load(team)
     assert judge(pipeline, body=tied)["team"].items() >= expected.items()
-    pipeline.store.writer.fold()
+    pipeline.store.writer.checkpoint()
     register(con, team)
     assert con.execute("select t(?).team", [tied]).fetchall()[0][0].items() >= expected.items()
     assert len(engine.calls) == 1

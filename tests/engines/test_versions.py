@@ -25,7 +25,7 @@ def test_a_change_within_a_query_stops_it(con, engine, store_path):
     with pytest.raises(duckdb.Error, match=f"now answered by '{AUGUST}'.*came from '{MAY}'.*pin one version"):
         judge_rows(con, 300)
     assert len(engine.calls) < 30
-    pipeline.store.writer.fold()
+    pipeline.store.writer.checkpoint()
     with duckdb.connect(store_path) as store:
         assert store.sql("select served, count(*) from answers group by all").fetchall() == [(MAY, 5)]
 
@@ -33,7 +33,7 @@ def test_a_change_within_a_query_stops_it(con, engine, store_path):
 def test_a_later_change_leaves_stored_answers_readable_and_both_ways_forward_work(engine):
     serve(engine, MAY)
     stored = judge(first := load(ALIAS), body="old")
-    first.store.writer.fold()
+    first.store.writer.checkpoint()
     serve(engine, AUGUST)
     with pytest.raises(EngineError, match="`hunch store prune --model openai:gpt-4o`"):
         judge(later := load(ALIAS), body="new")

@@ -83,7 +83,7 @@ def test_reading_does_not_migrate_the_store_so_a_read_only_one_will_do(con, rele
 
 def test_the_store_takes_new_answers_beside_the_old(con, engine, released, store_path):
     judge(pipeline := load("triage.yml"), body="A new row")
-    pipeline.store.writer.fold()
+    pipeline.store.writer.checkpoint()
     copy = load("triage.yml", store=shutil.copy(store_path, "copy.duckdb"))
     assert judge(copy, body="A new row") == judge(pipeline, body="A new row")
     assert_holds(answers(con, copy), released["hosted"])

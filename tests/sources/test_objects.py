@@ -10,21 +10,21 @@ import pyarrow as pa
 import pytest
 
 from hunch_duckdb.errors import SourceError
-from hunch_duckdb.sources.objects import as_text, function_rows, json_lines
+from hunch_duckdb.sources.values import cell_text, function_rows, json_lines
 
 
 def test_every_librarys_missing_value_is_empty_text():
     missing = [None, float("nan"), Decimal("nan"), pd.NA, pd.NaT, pa.scalar(None, pa.string()), np.ma.masked]
     missing += [np.float32("nan"), np.datetime64("NaT", "s"), np.timedelta64("NaT", "s")]
-    assert [as_text(value) for value in missing] == [""] * len(missing)
-    assert as_text({"a": [pd.NA, pd.NaT]}) == '{"a":[null,null]}'
+    assert [cell_text(value) for value in missing] == [""] * len(missing)
+    assert cell_text({"a": [pd.NA, pd.NaT]}) == '{"a":[null,null]}'
 
 
 def test_single_values_keep_their_text():
     values = [0, np.int8(3), np.float32(1.5), np.True_, np.array([1, 2]), pa.scalar("a"), Decimal("1.50")]
-    assert list(map(as_text, values)) == ["0", "3", "1.5", "true", "[1,2]", "a", "1.50"]
+    assert list(map(cell_text, values)) == ["0", "3", "1.5", "true", "[1,2]", "a", "1.50"]
     for value in (date(2024, 1, 2), pd.Timestamp("2024-01-02"), uuid.UUID(int=1), ValueError("why")):
-        assert as_text(value) == str(value)
+        assert cell_text(value) == str(value)
 
 
 def test_what_has_only_a_printout_is_refused():
@@ -42,7 +42,7 @@ def test_what_has_only_a_printout_is_refused():
     ]
     for value in (*tables, [frame], object(), iter("a"), io.StringIO(), len, b"a", {"a"}, {}.keys()):
         with pytest.raises(SourceError, match="only a printout"):
-            as_text(value)
+            cell_text(value)
 
 
 def test_a_function_that_yields_a_printout_is_told_the_row(tmp_path):

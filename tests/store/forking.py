@@ -27,7 +27,7 @@ stored = ask("stored")
 works = [
     lambda: ask("stored"),
     lambda: ask(next(numbers)),
-    lambda: (ask(next(numbers)), pipeline.store.writer.fold()),
+    lambda: (ask(next(numbers)), pipeline.store.writer.checkpoint()),
 ]
 threads = [threading.Thread(target=repeat, args=[work], daemon=True) for work in works]
 for thread in threads:

@@ -69,6 +69,6 @@ def test_loading_for_each_request_takes_no_more_threads_files_or_memory(engine, 
 
 def test_a_spec_loaded_again_finds_its_answers_in_memory(engine, monkeypatch):
     first = judge(pipeline := load(spec(), max_cost=1), body="x")
-    pipeline.store.writer.fold()
+    pipeline.store.writer.checkpoint()
     monkeypatch.setattr(type(pipeline.store.database), "open", None)
     assert judge(load(spec(), max_cost=1), body="x") == first

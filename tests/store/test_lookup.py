@@ -77,11 +77,11 @@ def test_another_server_is_another_answer(engine, monkeypatch):
 def test_small_and_large_lookups_agree_and_see_later_folds(con, engine):
     register(con, writer := load(spec(questions=THREE)))
     expected = judge_rows(con, 300)
-    writer.store.writer.fold()
+    writer.store.writer.checkpoint()
     reader = load(spec(questions=THREE), max_cost=0)
     assert [judge(reader, body=f"row {n}.") for n in range(12)] == expected[:12]
     later = judge_rows(con, 2, start=300)
-    writer.store.writer.fold()
+    writer.store.writer.checkpoint()
     register(con, reader)
     assert judge_rows(con, 302) == expected + later
 

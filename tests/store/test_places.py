@@ -66,19 +66,19 @@ def test_a_live_process_notices_that_its_answers_are_gone(con, engine, store_pat
     engine.odds = lambda *_: 0.9
     assert judge_rows(con, 2)[0] == judge(spec(), body="row 0.")
     if folded:
-        pipeline.store.writer.fold()
+        pipeline.store.writer.checkpoint()
     CHANGES[change](store_path, backup)
     engine.odds = lambda *_: 0.1
     assert judge(spec(), body="row 0.")["urgent"]["label"] == "no"
     assert [each["urgent"]["label"] for each in judge_rows(con, 3)] == ["no"] * 3
-    pipeline.store.writer.fold()
+    pipeline.store.writer.checkpoint()
     assert (len(engine.calls), held(store_path)) == (5, 3)
 
 
 def test_stored_rows_do_not_open_a_store_that_has_only_grown(con, engine, monkeypatch):
     register(con, pipeline := load(spec()))
     first = judge_rows(con, 3)
-    pipeline.store.writer.fold()
+    pipeline.store.writer.checkpoint()
     monkeypatch.setattr(pipeline.store.database, "open", None)
     assert judge_rows(con, 3) == first
 
@@ -92,7 +92,7 @@ from pathlib import Path
 
 spec, warm, folder = {spec!r}, {warm!r}, Path({folder!r})
 judge(warming := load(spec, store=warm), body="warm")  # Another user may be unable to read Python's modules.
-warming.store.writer.fold()
+warming.store.writer.checkpoint()
 transfer.merge(Store(Path(warm + "2")), warming.store)
 if os.getuid() == 0:
     os.setuid(65534)
@@ -108,7 +108,7 @@ except HunchError as error:
 
 def test_a_read_only_store_is_read_and_a_missing_answer_is_not_bought(engine, store_path):
     judge(pipeline := load(spec()), body="p=0.1")
-    pipeline.store.writer.fold()
+    pipeline.store.writer.checkpoint()
     judge(pipeline, body="p=0.2")
     with TemporaryDirectory() as folder:
         locked = shutil.copytree(store_path.parent, Path(folder, "locked"))

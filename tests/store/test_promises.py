@@ -67,7 +67,7 @@ class World:
         self.monkeypatch.setenv("HUNCH_MAX_COST", str(cap))
 
     def fold(self):
-        self.pipeline.store.writer.fold()
+        self.pipeline.store.writer.checkpoint()
 
     def back_up(self):
         self.pipeline.store.create()
@@ -158,7 +158,7 @@ def test_nothing_is_lost_paid_twice_stored_bad_or_spent_past_the_cap(
 ):
     monkeypatch.setattr(process_budget, "spent", 0.0)
     # A fold in the background would race with the copying.
-    monkeypatch.setattr("hunch_duckdb.store.writer._FOLD_AFTER_SECONDS", 3600)
+    monkeypatch.setattr("hunch_duckdb.store.writer._CHECKPOINT_AFTER_SECONDS", 3600)
     world, forked_or_replaced = World(con, engine, tmp_path_factory.mktemp("case"), monkeypatch), False
     world.set_cap(cap)
     for kind, *arguments in steps:

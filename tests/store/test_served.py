@@ -21,7 +21,7 @@ def store(store_path):
 @pytest.mark.parametrize("folded", [False, True])
 def test_it_travels_with_the_answer_and_is_pruned_with_it(store, tmp_path, folded):
     if folded:
-        store.writer.fold()
+        store.writer.checkpoint()
     transfer.export_parquet(store, tmp_path / "export")
     transfer.import_parquet(imported := Store(tmp_path / "imported.duckdb"), tmp_path / "export")
     assert store.writer.served_versions([OTHER]) == {"june"}
@@ -34,7 +34,7 @@ def test_it_travels_with_the_answer_and_is_pruned_with_it(store, tmp_path, folde
 
 
 def test_the_file_is_opened_only_after_it_changes(store, monkeypatch):
-    store.writer.fold()
+    store.writer.checkpoint()
     assert store.writer.served_versions([ONE]) == {"may"}
     monkeypatch.setattr(store.database, "open", None)
     store.writer.append(answer_line("new", (4, 4), {ONE: [0.5]}, "july"))

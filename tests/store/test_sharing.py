@@ -51,7 +51,7 @@ def test_processes_over_the_same_rows_pay_once_and_leave_plain_tables(engine, py
     worker = """
 for n in range(0, 200, 10):
     hunch_duckdb.judge(pipeline, body=f"row {n}.")
-    pipeline.store.writer.fold()
+    pipeline.store.writer.checkpoint()
 """
     wait = "print(flush=True); input()\n"
     processes = [python(PRELUDE + wait + work) for work in (query(200), query(200), worker, worker)]
@@ -136,11 +136,11 @@ def test_a_reader_elsewhere_only_delays_the_fold(engine, python, store_path):
     )
     reader.stdout.readline()
     judge(first, body="x")
-    first.store.writer.fold_if_free()
+    first.store.writer.checkpoint_if_free()
     judge(load(spec()), body="x")
     assert len(engine.calls) == 1
     reader.communicate("\n")
-    first.store.writer.fold()
+    first.store.writer.checkpoint()
     assert stored(store_path) == 1
 
 
@@ -172,10 +172,10 @@ def test_folding_a_journal_twice_counts_it_once(engine, store_path):
     judge(pipeline := load(spec()), body="x")
     [journal] = store_path.parent.rglob("*.jsonl")
     content = journal.read_bytes()
-    pipeline.store.writer.fold()
+    pipeline.store.writer.checkpoint()
     journal.write_bytes(content + b'["answers", 1, "torn')
     assert pipeline.store.ledger()["requests"].to_pylist() == [1]
-    pipeline.store.writer.fold()
+    pipeline.store.writer.checkpoint()
     assert (stored(store_path), stored(store_path, "sum(requests) from ledger")) == (1, 1)
 
 

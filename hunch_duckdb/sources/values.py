@@ -25,7 +25,7 @@ class _Number(str):
     __slots__ = ()
 
 
-def as_text(value: object) -> str:
+def cell_text(value: object) -> str:
     """As SQL would spell it, `to_json` for lists and dicts, so that a row has one key everywhere."""
     return _as_cell(value) or ""
 
