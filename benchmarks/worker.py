@@ -97,14 +97,14 @@ def seed_ours(spec, count):
     import pyarrow as pa
 
     from hunch_duckdb import load
-    from hunch_duckdb.pipeline.state import StateMaker
+    from hunch_duckdb.pipeline.state import StatePreparer
     from hunch_duckdb.store.transfer import import_answers
 
     pipeline, chance = load(spec), np.random.default_rng(0)
     rows = duckdb.sql(f"select subject, body from 'rows.parquet' limit {count}").to_arrow_reader(1_000_000)
     for batch in rows:
         for judgment in pipeline.project.judgments.values():
-            keys, size = StateMaker(judgment.spec)(batch.columns).keys, len(batch)
+            keys, size = StatePreparer(judgment.spec)(batch.columns).keys, len(batch)
             tables = []
             for name, question in pipeline.resolver(judgment).keys.items():
                 width = judgment.questions[name].prompt.width

@@ -31,7 +31,7 @@ Function = Callable[..., Any]
 
 
 def private_duckdb(**settings: str | int) -> DuckDBPyConnection:
-    """An in-memory DuckDB apart from the user's, because querying theirs from inside a function hangs."""
+    """An in-memory DuckDB apart from the user's, which refuses a query from inside a function."""
     connection = duckdb.connect(config={"autoinstall_known_extensions": False, **settings})
     # In Jupyter without ipywidgets there is no progress bar, and DuckDB refuses even to turn it off.
     with suppress(duckdb.InvalidInputException):

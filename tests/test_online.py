@@ -1,5 +1,7 @@
 import asyncio
 import multiprocessing
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -127,3 +129,22 @@ def test_cancelled_calls_stop_asking_and_a_stored_row_does_not_wait_for_slow_one
 
     asyncio.run(main())
     assert len(engine.calls) == 4
+
+
+FORKS_DURING_THE_FIRST_CALL = """
+import os, signal, threading, time
+import hunch_duckdb
+
+threading.Thread(target=lambda: hunch_duckdb.judge({spec!r}, body="parent")).start()
+time.sleep(0.04)
+if not (child := os.fork()):
+    signal.alarm(60)
+    hunch_duckdb.judge({spec!r}, body="child")
+    os._exit(0)
+assert os.waitpid(child, 0)[1] == 0
+"""
+
+
+def test_a_fork_waits_for_the_first_import(engine):
+    subprocess.run([sys.executable, "-c", FORKS_DURING_THE_FIRST_CALL.format(spec=spec())], check=True)
+    assert {call.text for call in engine.calls} == {"parent", "child"}

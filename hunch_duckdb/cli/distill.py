@@ -151,7 +151,7 @@ def _show_cascade(cascade: "Cascade", agreement: float) -> None:
         ["question", "act", "held out", "agreed", "kept local"],
         (
             [one_line(name, 30), f"{p.act:g}", f"{p.rows:,}", percent(p.agreement), percent(p.kept_local)]
-            for name, p in cascade.promises.items()
+            for name, p in cascade.guarantees.items()
         ),
     )
     say(f"{percent(cascade.kept_local)} of rows are kept local, and never reach the teacher.")

@@ -16,7 +16,7 @@ _MOST_REPEATED = 5000
 
 
 @dataclass(frozen=True)
-class Promise:
+class Guarantee:
     """One question of the spec, on the held-out rows. A multi's whole set must agree."""
 
     act: float
@@ -28,7 +28,7 @@ class Promise:
 @dataclass(frozen=True)
 class Cascade:
     teacher: str
-    promises: Mapping[str, Promise]
+    guarantees: Mapping[str, Guarantee]
     escalated: Mapping[str, Mask]
     """For each question as asked, the held-out states that would go to the teacher."""
     kept_local: float
@@ -58,7 +58,7 @@ def plan_cascade(
     checked = np.concatenate([held, repeated])
     is_held = np.arange(len(checked)) < len(held)
     escalated: dict[str, Mask] = {}
-    promises, fewest = {}, training_set.source_rows
+    guarantees, fewest = {}, training_set.source_rows
     for name in judgment.spec.questions:
         names = [question.name for question in judgment.multis.get(name) or [judgment.questions[name]]]
         taught = np.array([training_set.by_question[each].teacher for each in names])
@@ -75,10 +75,12 @@ def plan_cascade(
         act = max(lowest_act(wrong_at, agreement), lowest_act_by_rows(every_wrong_at, rows, agreement))
         escalated |= dict(zip(names, p[:, is_held] < act, strict=True))
         local = p.min(axis=0)[compared] >= act
-        promises[name] = Promise(act, len(wrong_at), float((wrong_at < act).mean()), float(local.mean()))
+        guarantees[name] = Guarantee(act, len(wrong_at), float((wrong_at < act).mean()), float(local.mean()))
     kept_local = 1 - float(np.logical_or.reduce(list(escalated.values())).mean())
     dollars = _dollars(judgment, teacher, training_set, held[:_PRICED_ROWS], escalated)
-    return Cascade(teacher.model, promises, escalated, kept_local, dollars, training_set.source_rows - fewest)
+    return Cascade(
+        teacher.model, guarantees, escalated, kept_local, dollars, training_set.source_rows - fewest
+    )
 
 
 def _dollars(

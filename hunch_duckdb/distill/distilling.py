@@ -1,4 +1,4 @@
-"""`hunch distill` from end to end: gather, hold out, train, measure, write. Nothing is asked."""
+"""`hunch distill` from end to end: collect labels, hold out, train, measure, write. Nothing is asked."""
 
 import logging
 import os
@@ -61,7 +61,7 @@ def distill(
     _require_teachable(judgment, agreement)
     before = read_manifest(earlier) if earlier and (earlier / MANIFEST).exists() else None
     kind = kind or (before.student if before else "accurate")
-    if engine_class(judgment.spec.model).trained:
+    if earlier_student(judgment):
         judgment = _as_teacher(judgment, before.teacher if before else DEFAULT_MODEL)
     retrained = earlier is not None and folder is None
     folder = Path(os.path.relpath(folder or earlier or judgment.base / "students" / judgment.name))
@@ -84,15 +84,15 @@ def distill(
         cascade = plan_cascade(judgment, teacher, training_set, held, repeated, checked, agreement)
     with MetricsDatabase() as db:
         grades = {
-            name: grade(db, lesson, rows, held, decisions[name], cascade.escalated[name] if cascade else None)
-            for name, lesson in training_set.by_question.items()
+            name: grade(
+                db, targets, rows, held, decisions[name], cascade.escalated[name] if cascade else None
+            )
+            for name, targets in training_set.by_question.items()
         }
     spec, kept = write_student(folder, manifest, arrays, judgment, cascade)
     for path in kept:
         log.warning("The spec in that folder had been edited, and is kept as %s.", path)
-    if engine_class(project.last.spec.model).trained and any(
-        question.escalate for question in project.last.questions.values()
-    ):
+    if earlier_student(project.last) and project.last.models[1:]:
         log.warning(
             "`act` was kept, but any agreement was promised for the earlier student. For a new promise, "
             "distill the teacher's spec with --agreement."
@@ -135,10 +135,7 @@ def _require_teachable(judgment: Judgment, agreement: float | None) -> None:
             f"{judgment.name} has `chain`, so its `act` weighs the upstream answer too, and --agreement "
             "cannot set it. Remove `chain`, or distill without --agreement."
         )
-    if agreement and (
-        engine_class(judgment.spec.model).trained
-        or any(question.escalate for question in judgment.questions.values())
-    ):
+    if agreement and (earlier_student(judgment) or judgment.models[1:]):
         raise HunchError(
             f"--agreement needs one teacher that answers every row, but {judgment.name} already escalates or "
             "uses a student. Distill from a spec whose `model` is the teacher, with no `escalate`."
@@ -147,8 +144,6 @@ def _require_teachable(judgment: Judgment, agreement: float | None) -> None:
 
 def _as_teacher(judgment: Judgment, teacher: str) -> Judgment:
     """A student never learns from itself: its spec stands for the engine behind it, or for its teacher."""
-    model = next(
-        (question.escalate for question in judgment.questions.values() if question.escalate), teacher
-    )
+    model = next((each.escalate for each in judgment.questions.values() if each.escalate), teacher)
     questions = {name: replace(question, escalate=None) for name, question in judgment.questions.items()}
     return replace(judgment, spec=judgment.spec.model_copy(update={"model": model}), questions=questions)

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from hunch_duckdb.distill.fitting import Linear
 from hunch_duckdb.engines.encoder import DIMENSIONS, Encoder
-from hunch_duckdb.engines.student import DIRECTIONS, waves
+from hunch_duckdb.engines.student import DIRECTIONS, fourier_features
 from hunch_duckdb.engines.student.ngrams import BLOCKS, BUCKETS, Lists, Ngrams, ngrams
 
 _FEWEST_ROWS = 2
@@ -43,7 +43,7 @@ class Features:
         if encoder:
             shape = (DIRECTIONS, DIMENSIONS * len(columns))
             self._directions = np.random.default_rng(0).choice(np.array([-1, 1], np.int8), shape)
-            self.matrices.append(waves(encoder, states, self._directions))
+            self.matrices.append(fourier_features(encoder, states, self._directions))
 
     def arrays(self, fitted: Sequence[Linear]) -> dict[str, NDArray[Any]]:
         """From a model of each matrix, with a column for each label of each question."""

@@ -1,8 +1,8 @@
 """Weights for questions that learn from the same rows, with slopes that make their scores log odds.
 
-A support vector machine reads the n-grams, and for `accurate` a ridge regression reads the waves. How much
-each counts, and how sure the sum is, comes from cross-validation inside the training rows. The constants
-were chosen on splits of BANKING77's training rows.
+A support vector machine reads the n-grams, and for `accurate` a ridge regression reads the Fourier features.
+How much each counts, and how sure the sum is, comes from cross-validation inside the training rows. The
+constants were chosen on splits of BANKING77's training rows.
 """
 
 import warnings
@@ -18,7 +18,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge
 from sklearn.svm import LinearSVC
 
-from hunch_duckdb.engines.student import bend
+from hunch_duckdb.engines.student import soft_log
 
 Numbers = NDArray[np.float64]
 Positions = NDArray[np.intp]
@@ -36,7 +36,7 @@ class Linear(NamedTuple):
     weights: Numbers
     bias: Numbers
     slope: Numbers
-    """Multiplies the score, which for a regression is bent first."""
+    """Multiplies the score, which for a regression goes through `soft_log` first."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def fit(
         parts = [matrix[rows[inside]] for matrix in matrices]
         for found, each in zip(scores, models(rows[~inside]), strict=True):
             margins, *shares = (part @ m.weights + m.bias for part, m in zip(parts, each, strict=True))
-            found.append(np.stack([margins, *map(bend, shares)]))
+            found.append(np.stack([margins, *map(soft_log, shares)]))
     return [
         _calibrated(each, np.concatenate(found, axis=1), task.labels[np.concatenate(unseen)])
         for task, each, found in zip(tasks, models(rows), scores, strict=True)

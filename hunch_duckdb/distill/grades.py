@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from hunch_duckdb.distill.training_set import NO_LABEL, Lesson, Positions, Trust
+from hunch_duckdb.distill.training_set import NO_LABEL, Positions, Targets, Trust
 from hunch_duckdb.measure.database import MetricsDatabase, Row
 from hunch_duckdb.pipeline.decisions import Decisions, Mask
 
@@ -31,34 +31,36 @@ class Grade:
 
 def grade(
     db: MetricsDatabase,
-    lesson: Lesson,
+    targets: Targets,
     rows: Positions,
     held: Positions,
-    said: Decisions,
+    predicted: Decisions,
     escalated: Mask | None,
 ) -> Grade:
     """With `escalated`, recall is the cascade's, of the teacher's answers."""
-    trust, label = lesson.trust[rows], lesson.label[rows]
-    counts = np.bincount(label[trust > Trust.NONE], minlength=len(lesson.question.labels))
-    accuracy = _accuracy(db, said.label, lesson.label[held], [])
+    trust, label = targets.trust[rows], targets.label[rows]
+    counts = np.bincount(label[trust > Trust.NONE], minlength=len(targets.question.labels))
+    accuracy = _accuracy(db, predicted.label, targets.label[held], [])
     if escalated is None:
-        recalls = _accuracy(db, said.label, lesson.label[held], ["wanted"])
+        recalls = _accuracy(db, predicted.label, targets.label[held], ["expected"])
     else:
-        teacher = lesson.teacher[held]
-        recalls = _accuracy(db, np.where(escalated, teacher, said.label), teacher, ["wanted"])
-    by_label = {row["wanted"]: row for row in recalls}
+        teacher = targets.teacher[held]
+        recalls = _accuracy(db, np.where(escalated, teacher, predicted.label), teacher, ["expected"])
+    by_label = {row["expected"]: row for row in recalls}
     rare = np.flatnonzero(counts < max(RARE_SHARE * counts.sum(), RARE_ROWS)).tolist()
     return Grade(
         {level: int((trust == level).sum()) for level in (Trust.REVIEW, Trust.GOLD, Trust.ANSWER)},
-        lesson.unused_answers,
+        targets.unused_answers,
         accuracy[0] if accuracy else None,
-        [RareAnswer(lesson.question.labels[each], int(counts[each]), by_label.get(each)) for each in rare],
+        [RareAnswer(targets.question.labels[each], int(counts[each]), by_label.get(each)) for each in rare],
     )
 
 
-def _accuracy(db: MetricsDatabase, said: np.ndarray, wanted: Positions, groups: list[str]) -> list[Row]:
-    if not (known := wanted != NO_LABEL).any():
+def _accuracy(
+    db: MetricsDatabase, predicted: np.ndarray, expected: Positions, groups: list[str]
+) -> list[Row]:
+    if not (known := expected != NO_LABEL).any():
         return []
-    table = db.table(pa.table({"said": said[known], "wanted": wanted[known]}))
-    answer = "struct_pack(label := said::varchar, p := 1::double, p_yes := null::double)"
-    return db.rows("accuracy", table, answer=answer, gold="wanted", group_by_columns=groups)
+    table = db.table(pa.table({"predicted": predicted[known], "expected": expected[known]}))
+    answer = "struct_pack(label := predicted::varchar, p := 1::double, p_yes := null::double)"
+    return db.rows("accuracy", table, answer=answer, gold="expected", group_by_columns=groups)

@@ -32,13 +32,13 @@ def split(
     held = np.arange(min(int(size * share + 1e-9), most))
     if agreement:
         _require_held_out(training_set, held, share, agreement)
-    trust = np.max([lesson.trust for lesson in training_set.by_question.values()], axis=0)
+    trust = np.max([targets.trust for targets in training_set.by_question.values()], axis=0)
     rows = len(held) + np.argsort(-trust[len(held) :], kind="stable")[: MOST_ROWS[kind]]
     sizes = np.sum([np.asarray(pc.binary_length(column)) for column in training_set.states.columns], axis=0)
     fitting = int((sizes[rows].cumsum() <= MOST_BYTES).sum())
     rows = np.sort(rows[: max(fitting, _ROWS_OF_ANY_LENGTH)])
-    for name, lesson in training_set.by_question.items():
-        if (found := int((lesson.trust[rows] > Trust.NONE).sum())) < FEWEST_TO_TRAIN:
+    for name, targets in training_set.by_question.items():
+        if (found := int((targets.trust[rows] > Trust.NONE).sum())) < FEWEST_TO_TRAIN:
             raise HunchError(
                 f"{name} has {found} distinct rows to learn from, and needs at least {FEWEST_TO_TRAIN}. "
                 "Nothing was written. Store answers with `hunch run`, give verdicts with `hunch review`, "
@@ -49,8 +49,8 @@ def split(
 
 def _require_held_out(training_set: TrainingSet, held: Positions, share: float, agreement: float) -> None:
     needed = rows_needed(agreement)
-    for name, lesson in training_set.by_question.items():
-        answered = lesson.teacher != NO_LABEL
+    for name, targets in training_set.by_question.items():
+        answered = targets.teacher != NO_LABEL
         if (found := int(answered[held].sum())) < needed:
             short = math.ceil(needed / share) - int(answered.sum())
             more = short if short > 0 else math.ceil((needed - found) / share)

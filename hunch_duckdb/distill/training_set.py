@@ -21,7 +21,7 @@ from hunch_duckdb.spec.questions import Question
 Positions = NDArray[np.intp]
 
 NO_LABEL = -1
-_GOLD_BEATS_ZERO_SHOT = 30
+_GOLD_BEATS_WEAK_TEACHER = 30
 
 
 class Trust(IntEnum):
@@ -32,8 +32,8 @@ class Trust(IntEnum):
 
 
 @dataclass(frozen=True)
-class Lesson:
-    """One question, with an entry for each state. Labels are positions among the question's."""
+class Targets:
+    """One question's label for each state, as a position among its labels, and where that came from."""
 
     question: Question
     label: Positions
@@ -41,17 +41,11 @@ class Lesson:
     teacher: Positions
     teacher_p: NDArray[np.float64]
     unused_answers: int
-    """Zero-shot answers that were passed over, because there is enough gold to do better."""
+    """A weak teacher's answers that were passed over, because there is enough gold to do better."""
 
-    def only(self, rows: NDArray[np.bool_]) -> "Lesson":
-        return Lesson(
-            self.question,
-            self.label[rows],
-            self.trust[rows],
-            self.teacher[rows],
-            self.teacher_p[rows],
-            self.unused_answers,
-        )
+    def only(self, rows: NDArray[np.bool_]) -> "Targets":
+        kept = (self.label[rows], self.trust[rows], self.teacher[rows], self.teacher_p[rows])
+        return Targets(self.question, *kept, self.unused_answers)
 
 
 @dataclass(frozen=True)
@@ -62,7 +56,7 @@ class TrainingSet:
     hashes: NDArray[np.int64]
     copies: Positions
     """How many rows of the source have each state."""
-    by_question: Mapping[str, Lesson]
+    by_question: Mapping[str, Targets]
     source_rows: int
 
 
@@ -79,8 +73,8 @@ def build_training_set(dataset: Dataset, judgment: Judgment, *, imitate: bool) -
     _, first, state_of, copies = np.unique(low, return_index=True, return_inverse=True, return_counts=True)
 
     gold = resolve_gold(judgment, batches)
-    training_set = {
-        name: _lesson(
+    by_question = {
+        name: _targets(
             question,
             gold[name].filter(asked),
             _answers(judgment, question, batches)[asked],
@@ -90,9 +84,9 @@ def build_training_set(dataset: Dataset, judgment: Judgment, *, imitate: bool) -
         for name, question in judgment.questions.items()
     }
     useful = np.logical_or.reduce(
-        [(each.trust > Trust.NONE) | (imitate & (each.teacher != NO_LABEL)) for each in training_set.values()]
+        [(each.trust > Trust.NONE) | (imitate & (each.teacher != NO_LABEL)) for each in by_question.values()]
     )
-    kept = {name: lesson.only(useful) for name, lesson in training_set.items()}
+    kept = {name: targets.only(useful) for name, targets in by_question.items()}
     return TrainingSet(states.take(first[useful]), high[first[useful]], copies[useful], kept, len(states))
 
 
@@ -108,13 +102,13 @@ def _answers(judgment: Judgment, question: Question, batches: Sequence[JudgedBat
     return np.vstack([of(batch.outcomes[judgment.name].decisions[question.name]) for batch in batches])
 
 
-def _lesson(
+def _targets(
     question: Question, gold: pa.Table, answers: NDArray[np.float64], state_of: Positions, imitate: bool
-) -> Lesson:
+) -> Targets:
     size = int(state_of.max(initial=-1)) + 1
     by_state = np.empty((size, 3))
     by_state[state_of] = answers
-    teacher, zero_shot = by_state[:, 0].astype(np.intp), by_state[:, 2].astype(np.bool_)
+    teacher, weak = by_state[:, 0].astype(np.intp), by_state[:, 2].astype(np.bool_)
     label, trust = np.full(size, NO_LABEL), np.full(size, Trust.NONE, np.intp)
     origin, written = np.asarray(gold["origin"]), np.asarray(gold["label"])
     positions = {name.casefold(): position for position, name in enumerate(question.labels)}
@@ -138,9 +132,9 @@ def _lesson(
     answered = (trust == Trust.NONE) & (teacher != NO_LABEL) & ~dropped
     known_labels = label[trust > Trust.NONE]
     enough = (
-        len(known_labels) >= max(_GOLD_BEATS_ZERO_SHOT, len(question.labels)) and np.ptp(known_labels) > 0
+        len(known_labels) >= max(_GOLD_BEATS_WEAK_TEACHER, len(question.labels)) and np.ptp(known_labels) > 0
     )
-    unused = answered & zero_shot & (enough and not imitate)
+    unused = answered & weak & (enough and not imitate)
     answered &= ~unused
     label[answered], trust[answered] = teacher[answered], Trust.ANSWER
-    return Lesson(question, label, trust, teacher, by_state[:, 1], int(unused.sum()))
+    return Targets(question, label, trust, teacher, by_state[:, 1], int(unused.sum()))

@@ -61,8 +61,8 @@ def write_student(
 def _use_student(spec: dict[str, Any], cascade: Cascade | None) -> None:
     spec["model"] = "distilled:."
     if cascade:
-        for name, promise in cascade.promises.items():
-            spec["questions"][name] |= {"act": promise.act, "escalate": {"model": cascade.teacher}}
+        for name, guarantee in cascade.guarantees.items():
+            spec["questions"][name] |= {"act": guarantee.act, "escalate": {"model": cascade.teacher}}
 
 
 def _moved(judgment: Judgment, folder: Path) -> dict[str, Any]:

@@ -30,6 +30,12 @@ _END_OF_TURN = re.compile(r"(?:\s|<[^<>]*>)*\Z")
 _SPACES = str.maketrans("▁ĠĊ", "  \n")
 """How some tokenizers spell a space and a line break."""
 _ALSO_BEGINS_PROSE = ("a", "i", "no", "1")
+_NAMES_ANOTHER = {
+    "noul": r"(?i)^\W*(?:or\W+|/ ?)(?:{})\b",
+    "choice": r"\b(?![AI](?: [a-z]|'))(?:{})\b",
+    "score": r"^\W*(?:or\W+)?(?:{0})\b|\b(?:{0})[):]",
+}
+"""What follows the first answer when the model is going through the answers."""
 _STILL_REASONING = "the model reasoned or explained instead of answering. Turn its reasoning off"
 
 
@@ -84,8 +90,9 @@ class Chat(RemoteEngine):
         for at in range(_first_after_reasoning(reply, tokens), len(tokens)):
             candidates = _candidates(positions[at])
             if sum(candidates.get(code, 0) for code in codes) > 0.5:
-                likeliest = max(codes, key=lambda code: candidates.get(code, 0))
-                if likeliest in _ALSO_BEGINS_PROSE and _is_prose(reply, tokens[at:], codes, prompt):
+                if _is_prose(
+                    reply, tokens[at:], max(codes, key=lambda code: candidates.get(code, 0)), prompt
+                ):
                     raise BadAnswerError(_STILL_REASONING)
                 return _distribution(candidates, codes)[: prompt.width]
             # Past the first word it is prose, where "a" or "no" would be mistaken for an answer.
@@ -173,13 +180,20 @@ def _first_after_reasoning(reply: Json, tokens: list[str]) -> int:
     return bisect_right(list(accumulate(map(len, tokens))), start)
 
 
-def _is_prose(reply: Json, tokens: list[str], codes: list[str], prompt: Prompt) -> bool:
-    """Whether the tokens are a sentence, like "A customer asks", and not an answer, like "A: sales"."""
-    first, rest = tokens[0].strip().casefold(), "".join(tokens[1:]).casefold()
+def _is_prose(reply: Json, tokens: list[str], likeliest: str, prompt: Prompt) -> bool:
+    """Whether the tokens are reasoning, like "A customer asks" or "A or B?", and not an answer."""
+    first, rest = tokens[0].strip().casefold(), re.sub("[*`]", "", "".join(tokens[1:]))
     was_cut: bool = dig(reply, "choices", 0, "finish_reason") == "length"
+    codes = [code.casefold() for code in _codes(prompt)]
     if first not in codes:
-        return was_cut
-    if prompt.type == "choice" and rest.strip().startswith(prompt.labels[codes.index(first)].casefold()):
+        return was_cut and likeliest in _ALSO_BEGINS_PROSE
+    label = prompt.labels[codes.index(first)] if prompt.type == "choice" else ""
+    others = "|".join(code for code in _codes(prompt) if code.casefold() != first)
+    if re.search(_NAMES_ANOTHER[prompt.type].format(others), rest.replace(label, "")):
+        return True
+    if likeliest not in _ALSO_BEGINS_PROSE:
+        return False
+    if label and rest.strip().casefold().startswith(label.casefold()):
         return was_cut and rest.startswith(" ")
     return bool(re.match(r" +\w", rest))
 

@@ -129,6 +129,8 @@ class RemoteEngine(BaseEngine):
         upstream = dig(reply, "usage", "cost_details", "upstream_inference_cost")
         if is_number(cost, 1e6) and dig(reply, "usage", "is_byok"):
             cost = cost + upstream if is_number(upstream, 1e6) else None
+        if is_number(written, 1e9) and is_number(total := dig(reply, "usage", "total_tokens"), 1e9):
+            written = max(written, total - read)  # Some servers count reasoning in the total alone.
         cached = dig(reply, "usage", "prompt_tokens_details", "cache_write_tokens")
         return Usage(
             int(read),

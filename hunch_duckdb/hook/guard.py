@@ -53,14 +53,14 @@ def _hidden(spec: "Spec", row: Mapping[str, str]) -> str | None:
     """An answer about part of a command says nothing about the rest."""
     import pyarrow as pa
 
-    from hunch_duckdb.pipeline.state import StateMaker
+    from hunch_duckdb.pipeline.state import StatePreparer
 
     command = row["command"]
     if "command" not in spec.state_columns:
         raise HunchError("The spec's state lacks `command`. Add it.")
     if len(command) > abs(spec.clip.get("command", len(command))):
         return "the spec's `clip` cuts this command short, so the rest is unchecked."
-    [seen] = StateMaker(spec.model_copy(update={"state": "command"}))([pa.array([command])]).sent([0])
+    [seen] = StatePreparer(spec.model_copy(update={"state": "command"}))([pa.array([command])]).sent([0])
     lost_operator = len(_OPERATOR.findall(str(seen))) < len(_OPERATOR.findall(command))
     if lost_operator or _MASKED_COMMAND.search(str(seen)):
         return "redaction hides a part of this command that may run, so that part is unchecked."

@@ -20,7 +20,7 @@ import pyarrow.compute as pc
 
 from hunch_duckdb.measure.plan import askers_of
 from hunch_duckdb.pipeline.batch import JudgedBatch
-from hunch_duckdb.pipeline.state import StateMaker
+from hunch_duckdb.pipeline.state import StatePreparer
 from hunch_duckdb.redaction.rules import PLACEHOLDERS, SETS
 from hunch_duckdb.sources.names import fold
 from hunch_duckdb.spec.project import Judgment
@@ -38,7 +38,7 @@ def describe_shown(judgment: Judgment, batch: JudgedBatch, row: int) -> str:
         judgment = judgment.upstream[branch[row]]
     names = judgment.spec.state_columns
     cells = [batch.input(judgment, name).slice(row, 1) for name in names]
-    raw, seen = _prepared(judgment, names, cells, (), {}), StateMaker(judgment.spec)(cells).columns
+    raw, seen = _prepared(judgment, names, cells, (), {}), StatePreparer(judgment.spec)(cells).columns
     try:
         outlines = [
             _outline(whole[0].as_py(), part[0].as_py()) for whole, part in zip(raw, seen, strict=True)
@@ -93,7 +93,7 @@ def _prepared(
     clip: Mapping[str, int],
 ) -> Sequence[pa.Array]:
     spec = judgment.spec.model_copy(update={"state": tuple(names), "redact": tuple(redact), "clip": clip})
-    return StateMaker(spec)(cells).columns
+    return StatePreparer(spec)(cells).columns
 
 
 class Recogniser:
@@ -171,11 +171,11 @@ class Recogniser:
                     yield from ((row, each, False) for each in self._without_outline.intersection(hashes))
 
     @cached_property
-    def _makers(self) -> dict[str, list[StateMaker]]:
+    def _makers(self) -> dict[str, list[StatePreparer]]:
         return {each.name: list(_earlier_makers(each)) for each in askers_of(self._judgment)}
 
 
-def _earlier_makers(judgment: Judgment) -> Iterator[StateMaker]:
+def _earlier_makers(judgment: Judgment) -> Iterator[StatePreparer]:
     spec = judgment.spec
     patterns = tuple(rule for rule in spec.redact if rule not in SETS)
     sets = [each for size in range(len(SETS) + 1) for each in combinations(SETS, size)]
@@ -183,4 +183,4 @@ def _earlier_makers(judgment: Judgment) -> Iterator[StateMaker]:
     redactions += [spec.redact[:n] + spec.redact[n + 1 :] for n in range(len(spec.redact))]
     for redact in dict.fromkeys(redactions):
         for clip in ({}, spec.clip) if spec.clip else ({},):
-            yield StateMaker(spec.model_copy(update={"redact": redact, "clip": clip}))
+            yield StatePreparer(spec.model_copy(update={"redact": redact, "clip": clip}))

@@ -18,12 +18,13 @@ _NUMBERS = ("p", "p_yes", "score")
 
 
 @dataclass
-class Outcome:
+class JudgmentResult:
     """One judgment over a batch."""
 
     reached: Mask
+    """The rows that passed `where`, here and upstream."""
     blocked: Mask
-    """Reached only because an upstream answer that would decide it is missing."""
+    """The reached rows that cannot be asked, because an upstream answer that they need is missing."""
     decisions: dict[str, Decisions]
     states: States | None = None
     """What the model saw of the reached rows. A union has none of its own."""
@@ -91,11 +92,12 @@ class JudgedBatch:
     project: Project
     inputs: Mapping[str, pa.Array]
     live: Mask
+    """False where every input is NULL."""
     errors: bool
     """Whether answers have an `error` field."""
-    outcomes: dict[str, Outcome] = field(default_factory=dict)
+    outcomes: dict[str, JudgmentResult] = field(default_factory=dict)
     dictionary_encoded: bool = False
-    """Whether text is handed out dictionary-encoded, which DuckDB reads as it is."""
+    """Whether labels are handed out dictionary-encoded, which is quicker for DuckDB to read."""
 
     @property
     def size(self) -> int:
@@ -171,7 +173,7 @@ class JudgedBatch:
     def _per_project(self, of: Callable[[Judgment], pa.Array]) -> pa.Array:
         return self.project.shaped(of, lambda children: _struct(children, self.live))
 
-    def _field(self, outcome: Outcome, question: str, name: str) -> pa.Array:
+    def _field(self, outcome: JudgmentResult, question: str, name: str) -> pa.Array:
         decisions = outcome.decisions[question]
         data = _field_data(decisions, name)
         if not isinstance(data, tuple):

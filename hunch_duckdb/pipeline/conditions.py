@@ -92,11 +92,7 @@ def _each_with_each(left: Values, right: Values) -> Values:
 class _TruthTable:
     """Whether some rules all hold, for each row and each way that the `varied` answers could be."""
 
-    def __init__(
-        self,
-        hops: Sequence[Judgment],
-        varied: Mapping[tuple[str, str], Question],
-    ) -> None:
+    def __init__(self, hops: Sequence[Judgment], varied: Mapping[tuple[str, str], Question]) -> None:
         self._aliases = {answer: f"q{n}" for n, answer in enumerate(varied)}
         self._reads: dict[tuple[Judgment, str], str] = {}
         self._known: dict[tuple[str | None, ...], Truth] = {}

@@ -12,12 +12,12 @@ import pyarrow as pa
 
 from hunch_duckdb.engines.registry import Engine, engine_class, open_engine
 from hunch_duckdb.errors import RowError
-from hunch_duckdb.pipeline.batch import JudgedBatch, Outcome
+from hunch_duckdb.pipeline.batch import JudgedBatch, JudgmentResult
 from hunch_duckdb.pipeline.conditions import Conditions
 from hunch_duckdb.pipeline.decisions import DECIMALS, ROUTES, Decisions, Mask, decide, undecided
 from hunch_duckdb.pipeline.resolver import Resolver
 from hunch_duckdb.pipeline.run import Run
-from hunch_duckdb.pipeline.state import StateMaker, States
+from hunch_duckdb.pipeline.state import StatePreparer, States
 from hunch_duckdb.process import ForkSafeLock, between_forks
 from hunch_duckdb.redaction.excerpt import safe_excerpt
 from hunch_duckdb.remote.budget import Budget, budgets_for
@@ -47,7 +47,8 @@ class Pipeline:
         self.id = uuid.uuid4().hex
         self._conditions = Conditions()
         judgments = project.judgments.values()
-        self._state_makers = {each.name: StateMaker(each.spec) for each in judgments}
+        self._preparers = {each.name: StatePreparer(each.spec) for each in judgments}
+        # Judgments that prepare their state alike share the work of redacting and hashing it.
         self._alike = {
             each.name: [other.name for other in judgments if other is not each and _same_state(each, other)]
             for each in judgments
@@ -137,8 +138,8 @@ class Pipeline:
                 learned[outcome.reached] |= engine.learned_from(question.prompt, outcome.states.keys.high)
         return learned
 
-    def reach(self, judgment: Judgment, judged: JudgedBatch) -> tuple[Mask, Mask, States]:
-        """Once its upstream is decided: the rows reached, those of them blocked, and the reached states."""
+    def prepare(self, judgment: Judgment, judged: JudgedBatch) -> tuple[Mask, Mask, States]:
+        """Select the judgment's rows and prepare their states. Gives `reached`, `blocked` and the states."""
         reached, blocked = self._select(judgment, judged)
         for name in self._alike[judgment.name]:
             earlier = judged.outcomes.get(name)
@@ -146,10 +147,12 @@ class Pipeline:
                 return reached, blocked, earlier.states.only(reached[earlier.reached])
         columns = [judged.input(judgment, name) for name in judgment.spec.state_columns]
         kept = columns if reached.all() else [column.filter(reached) for column in columns]
-        return reached, blocked, self._state_makers[judgment.name](kept)
+        return reached, blocked, self._preparers[judgment.name](kept)
 
-    def _decide(self, judgment: Judgment, judged: JudgedBatch, run: Run, keep_distribution: bool) -> Outcome:
-        reached, blocked, states = self.reach(judgment, judged)
+    def _decide(
+        self, judgment: Judgment, judged: JudgedBatch, run: Run, keep_distribution: bool
+    ) -> JudgmentResult:
+        reached, blocked, states = self.prepare(judgment, judged)
         path_p = self._conditions.probability(judgment, judged, reached) if judgment.spec.chain else None
         # A dry run prices the rows that a missing upstream answer may yet send here. A real run skips them.
         unknown = run.on_missing.incomplete
@@ -159,17 +162,15 @@ class Pipeline:
         rows = _ReachedRows(judgment, states, None if reached.all() else reached, path_p, run)
         first = self.resolver(judgment, keep_distribution=keep_distribution)
         decisions = rows.decide(first, askable)
-        for model in dict.fromkeys(
-            question.escalate for question in judgment.questions.values() if question.escalate
-        ):
+        for model in dict.fromkeys(each.escalate for each in judgment.questions.values() if each.escalate):
             second = self.resolver(judgment, escalation=model, keep_distribution=keep_distribution)
-            decisions |= rows.escalate(decisions, second, always=not first.engine.remote)
+            decisions |= rows.escalate(decisions, second, trust_second=not first.engine.remote)
         if blocked.any() and unknown:
             run.on_missing.note_upper_bound(judgment.name, judgment.spec.model)
         elif blocked.any():
             for each in decisions.values():
                 each.errors |= dict.fromkeys(np.flatnonzero(blocked).tolist(), _UPSTREAM_FAILED)
-        outcome = Outcome(reached, blocked, decisions, states)
+        outcome = JudgmentResult(reached, blocked, decisions, states)
         if run.on_error == "fail":
             _raise_failures(judgment, judged, outcome, run)
         return outcome
@@ -189,7 +190,9 @@ class Pipeline:
             reached = reached & (self._conditions.holds(judgment, judged) | blocked)
         return reached, blocked
 
-    def _merge(self, judgment: Judgment, judged: JudgedBatch, run: Run, keep_distribution: bool) -> Outcome:
+    def _merge(
+        self, judgment: Judgment, judged: JudgedBatch, run: Run, keep_distribution: bool
+    ) -> JudgmentResult:
         [question] = judgment.questions.values()
         merged = undecided(question, judged.size, keep_distribution=keep_distribution)
         reached, settled = np.zeros((2, judged.size), np.bool_)
@@ -207,11 +210,11 @@ class Pipeline:
             merged = merged.overridden(taken, outcome.decisions[question.name])
             branch[taken] = position
             reached, settled = reached | taken, settled | (taken & ~outcome.blocked)
-        return Outcome(reached, reached & ~settled, {question.name: merged}, branch=branch)
+        return JudgmentResult(reached, reached & ~settled, {question.name: merged}, branch=branch)
 
 
 class _ReachedRows:
-    """One judgment's reached rows, with the way back to their places in the whole batch."""
+    """One judgment's reached rows. Their decisions are spread back over the whole batch."""
 
     def __init__(
         self, judgment: Judgment, states: States, reached: Mask | None, path_p: Values | None, run: Run
@@ -245,10 +248,11 @@ class _ReachedRows:
         return decisions
 
     def escalate(
-        self, first: Mapping[str, Decisions], resolver: Resolver, *, always: bool
+        self, first: Mapping[str, Decisions], resolver: Resolver, *, trust_second: bool
     ) -> dict[str, Decisions]:
+        """Ask again where `act` is not met. The second answer stands if it is met, or with `trust_second`."""
         unsure = {name: (first[name].route != _ACT) & ~first[name].unanswered for name in resolver.keys}
-        if self._path_p is not None and not always:
+        if self._path_p is not None and not trust_second:
             # Where the chain alone keeps p under `act`, a second answer could not stand.
             for name, rows in unsure.items():
                 rows &= self._path_p.round(DECIMALS) >= min(first[name].question.act or [0])
@@ -256,14 +260,13 @@ class _ReachedRows:
             return {}
         return {
             name: first[name].overridden(
-                unsure[name] & (always | (second.route == _ACT) | second.unanswered), second
+                unsure[name] & (trust_second | (second.route == _ACT) | second.unanswered), second
             )
             for name, second in self.decide(resolver, unsure).items()
         }
 
 
 def _same_state(one: Judgment, other: Judgment) -> bool:
-    """Then a row is redacted and hashed once for both."""
     return all(
         getattr(one.spec, setting) == getattr(other.spec, setting) for setting in ("state", "redact", "clip")
     ) and all(
@@ -273,6 +276,7 @@ def _same_state(one: Judgment, other: Judgment) -> bool:
 
 
 def _needing_distributions(project: Project) -> set[str]:
+    """The judgments whose every label's probability a `chain` downstream needs."""
     needing = {owner for each in project.judgments.values() for owner, _ in each.chained_answers}
     for judgment in reversed(list(project.judgments.values())):
         if judgment.name in needing:
@@ -280,7 +284,7 @@ def _needing_distributions(project: Project) -> set[str]:
     return needing
 
 
-def _raise_failures(judgment: Judgment, judged: JudgedBatch, outcome: Outcome, run: Run) -> None:
+def _raise_failures(judgment: Judgment, judged: JudgedBatch, outcome: JudgmentResult, run: Run) -> None:
     failures = [
         (row, name, why) for name, each in outcome.decisions.items() for row, why in each.errors.items()
     ]

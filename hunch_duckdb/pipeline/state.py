@@ -21,6 +21,8 @@ Rows = NDArray[np.intp] | list[int]
 
 @dataclass
 class States:
+    """A batch of states, column by column. `bare` means one column that is sent without its name."""
+
     names: Sequence[str]
     columns: Sequence[pa.Array]
     bare: bool
@@ -56,7 +58,7 @@ class States:
         return states
 
 
-class StateMaker:
+class StatePreparer:
     def __init__(self, spec: Spec) -> None:
         self._spec = spec
         self._redact = redactor_for(*spec.redact) if spec.redact else None
@@ -83,7 +85,7 @@ class StateMaker:
 
 
 def _bytes_of(texts: pa.Array) -> bytes:
-    """All the text at once: one scan of it is far quicker than a kernel that visits each row."""
+    """All the text in one piece, because one scan of that is far quicker than visiting each row."""
     _, offsets, data = texts.buffers()
     if not data:
         return b""

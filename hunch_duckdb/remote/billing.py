@@ -11,7 +11,6 @@ from hunch_duckdb.remote.request import PendingRequest
 from hunch_duckdb.store.journal import Charge
 
 _OVERHEAD_TOKENS = 275
-_MOST_BYTES_IN_A_TOKEN = 8
 _HEADROOM = 2
 
 
@@ -20,14 +19,15 @@ class EncodedRequest(NamedTuple):
 
     content: bytes
     state_bytes: int
+    state_words: int
     questions: int
     output_tokens: int
 
     @classmethod
     def of(cls, engine: RemoteEngine, pending: PendingRequest) -> "EncodedRequest":
         prompts = pending.prompts
-        content = encode(engine.body(pending.state, prompts))
-        return cls(content, len(encode(pending.state)), len(prompts), engine.most_output_tokens(prompts))
+        content, state = encode(engine.body(pending.state, prompts)), encode(pending.state)
+        return cls(content, len(state), len(state.split()), len(prompts), engine.most_output_tokens(prompts))
 
 
 class Billing(NamedTuple):
@@ -53,7 +53,7 @@ class Billing(NamedTuple):
         if usage is None:
             return self._replace(known=True)
         read, written = usage.input_tokens, usage.output_tokens or 0
-        least_if_repeated = request.questions * request.state_bytes / _MOST_BYTES_IN_A_TOKEN
+        least_if_repeated = request.questions * request.state_words  # A word is at least one token.
         excess = read / self._input_tokens(request)
         stated = usage.dollars or 0
         return self.merged(

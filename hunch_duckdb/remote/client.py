@@ -1,4 +1,4 @@
-"""HTTP on a thread of its own, so that callers may be on any thread or inside any event loop."""
+"""The HTTP client. It has a thread of its own, so callers may be on any thread or in any event loop."""
 
 import asyncio
 import atexit
@@ -36,11 +36,11 @@ class ReplyKind(Enum):
     OK = auto()
     BAD_ROW = auto()
     FORBIDDEN = auto()
-    """About the key, or about a row that moderation flagged."""
+    """Either the key is refused, or moderation flagged this row."""
     FATAL = auto()
-    SLOW_DOWN = auto()
-    FLAKY = auto()
-    STRAINED = auto()
+    RATE_LIMITED = auto()
+    TRANSIENT = auto()
+    OVERLOADED = auto()
     UNREACHABLE = auto()
 
 
@@ -92,11 +92,11 @@ class Server:
                     if len(received) > MAX_REPLY_BYTES:
                         return Reply(ReplyKind.BAD_ROW, True, f"the reply is over {MAX_REPLY_BYTES:,} bytes")
         except TimeoutError:
-            return Reply(ReplyKind.STRAINED, True, f"no reply within {self._timeout:g} s (HUNCH_TIMEOUT)")
+            return Reply(ReplyKind.OVERLOADED, True, f"no reply within {self._timeout:g} s (HUNCH_TIMEOUT)")
         except (httpx.HTTPError, ClientError) as error:
             if isinstance(error.__cause__, ClientConnectorError) or isinstance(error, httpx.ProxyError):
                 return Reply(ReplyKind.UNREACHABLE, False, f"no connection ({error})")
-            return Reply(ReplyKind.STRAINED, True, f"the connection broke ({scrub(str(error))})")
+            return Reply(ReplyKind.OVERLOADED, True, f"the connection broke ({scrub(str(error))})")
         try:
             body = json.loads(received)
         except (ValueError, RecursionError):
@@ -115,9 +115,9 @@ def _classify(
     out_of_credit = "insufficient_quota" in (code, dig(body, "error", "type"))
     # OpenRouter answers 402 with a Retry-After when too many requests are in flight.
     if (status in (429, 529) and not out_of_credit) or (status == 402 and retry_after is not None):
-        return Reply(ReplyKind.SLOW_DOWN, False, reason, retry_after=retry_after)
+        return Reply(ReplyKind.RATE_LIMITED, False, reason, retry_after=retry_after)
     if status in (200, 408) or (status >= 500 and status != 501):
-        kind = ReplyKind.STRAINED if status in (408, 503, 504) else ReplyKind.FLAKY
+        kind = ReplyKind.OVERLOADED if status in (408, 503, 504) else ReplyKind.TRANSIENT
         return Reply(kind, True, reason, body, retry_after)
     if status == 413 or code in ("max_tokens_exceeded", "context_length_exceeded"):
         return Reply(ReplyKind.BAD_ROW, False, f"{reason}. {CLIP_ADVICE}")

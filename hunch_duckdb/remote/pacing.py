@@ -22,7 +22,7 @@ _SOON = 2.0
 
 
 class Pacer:
-    """Two controls: requests in flight, which latency and failures move, and a rate, which 429s set."""
+    """Limits the requests in flight by latency and failures, and the requests a second by 429s."""
 
     def __init__(self, ceiling: int, timeout: float) -> None:
         self._ceiling, self._timeout = ceiling, timeout
@@ -84,13 +84,13 @@ class Pacer:
             self._concurrency = min(self._concurrency, max(1.0, _SLOWEST * fits))
         self._latency += (latency - self._latency) / 4
         if self._latency > _SLOW * self._timeout or latency > _SLOWEST * self._timeout:
-            self.strained(started)
+            self.overloaded(started)
         elif max(self._active, queued) * 2 >= self._concurrency:
             step = 1 if self.succeeded_at - self._reduced_at > 30 else 1 / self._concurrency
             most = max(_SLOWEST * fits, math.ceil(_SLOW * fits), self._concurrency)
             self._concurrency = min(self._concurrency + step, most, self._ceiling)
 
-    def strained(self, started: float) -> None:
+    def overloaded(self, started: float) -> None:
         if started > self._reduced_at:
             self._reduced_at = time.monotonic()
             self._concurrency = max(1.0, self._concurrency * 0.7)

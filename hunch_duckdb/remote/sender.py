@@ -61,7 +61,7 @@ class Sender:
         self._in_flight: set[asyncio.Task[Any] | None] = set()
         self._checking = asyncio.Lock()
         self._failed_rows = self._failures_in_a_row = 0
-        self._last_failure = Reply(ReplyKind.FLAKY, False)
+        self._last_failure = Reply(ReplyKind.TRANSIENT, False)
         self._stopped = False
         self._error: Exception | None = None
 
@@ -76,7 +76,7 @@ class Sender:
     async def _send(self, requests: Sequence[PendingRequest], concurrency: int | None) -> None:
         self._meter = self._client.meter(self._engine)
         self._server = self._client.server(self._engine.endpoint.url, concurrency)
-        self._spawn(self._feed(requests))
+        self._spawn(self._start_each(requests))
         while self._tasks:
             await asyncio.wait(self._tasks)
         if self._error:
@@ -99,22 +99,24 @@ class Sender:
         if not task.cancelled() and isinstance(error := task.exception(), Exception):
             self._stop(error)
 
-    async def _feed(self, requests: Sequence[PendingRequest]) -> None:
+    async def _start_each(self, requests: Sequence[PendingRequest]) -> None:
         for pending in requests:
             await self._wait_for_first_reply()
             await self._server.pacer.enter()
             # A row keeps its place while it backs off, so an outage holds back the rows behind it.
-            self._spawn(self._ask(pending)).add_done_callback(lambda _: self._server.pacer.leave())
+            self._spawn(self._send_with_retries(pending)).add_done_callback(
+                lambda _: self._server.pacer.leave()
+            )
             if not self._meter.billing.known:
                 await asyncio.sleep(0)  # Lets the row start, so that the next one sees it in flight.
 
-    async def _ask(self, pending: PendingRequest) -> None:
+    async def _send_with_retries(self, pending: PendingRequest) -> None:
         request = EncodedRequest.of(self._engine, pending)
         began = failed_at = time.monotonic()
         failures = refusals = 0
         while await self._may_go_on(pending) and (reply := await self._attempt(pending, request)):
             if reply.kind is ReplyKind.OK:
-                return self._keep(pending, reply.body)
+                return self._save(pending, reply.body)
             reason = reply.reason
             self._engine.adapt(reason)
             if request != (request := EncodedRequest.of(self._engine, pending)):
@@ -131,7 +133,7 @@ class Sender:
             waited = time.monotonic() - began if refusals else 0
             if waited > _LONGEST_PAUSE or refusals == _REFUSALS:
                 return self._stop(self._outage(reason, "Try again later."))
-            if reply.kind is ReplyKind.SLOW_DOWN:
+            if reply.kind is ReplyKind.RATE_LIMITED:
                 refusals += 1
                 continue
             if (failures := failures + 1) == ATTEMPTS:
@@ -161,7 +163,7 @@ class Sender:
         dummy = replace(pending, state=state)
         for _ in range(_REFUSALS):
             reply = await self._attempt(dummy, EncodedRequest.of(self._engine, dummy))
-            if not reply or reply.kind is not ReplyKind.SLOW_DOWN:
+            if not reply or reply.kind is not ReplyKind.RATE_LIMITED:
                 break
         if reply and reply.kind is ReplyKind.OK:
             self._engine.served_version(reply.body, self._served)
@@ -206,11 +208,11 @@ class Sender:
             advice = f"It asks for a wait of over {_LONGEST_PAUSE:g} seconds. Try again later."
             self._stop(self._outage(reply.reason, advice))
             return None
-        elif reply.kind is ReplyKind.SLOW_DOWN:
+        elif reply.kind is ReplyKind.RATE_LIMITED:
             self._server.pacer.refused(started, reply.retry_after)
-        elif reply.kind is ReplyKind.STRAINED:
-            self._server.pacer.strained(started)
-        if reply.kind not in (ReplyKind.OK, ReplyKind.SLOW_DOWN):
+        elif reply.kind is ReplyKind.OVERLOADED:
+            self._server.pacer.overloaded(started)
+        if reply.kind not in (ReplyKind.OK, ReplyKind.RATE_LIMITED):
             self._note_failure(reply)
         return reply
 
@@ -260,7 +262,7 @@ class Sender:
             self._note_failure(Reply(ReplyKind.BAD_ROW, True, min(reasons.values()), retry_after=0))
         return answers, reasons
 
-    def _keep(self, pending: PendingRequest, reply: Any) -> None:
+    def _save(self, pending: PendingRequest, reply: Any) -> None:
         if not self._served and reply.get("model"):
             # Another batch may have saved the first answers since this one began.
             self._served = self._writer.served_versions(pending.questions)

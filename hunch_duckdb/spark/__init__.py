@@ -1,4 +1,4 @@
-"""The Spark door: a spec as one more column of a DataFrame. See docs/spark.md."""
+"""A spec as one more column of a DataFrame. See docs/spark.md."""
 
 try:
     from hunch_duckdb.spark.frame import judge_frame

@@ -24,11 +24,11 @@ from hunch_duckdb.pipeline.loading import PathInput, load
 from hunch_duckdb.pipeline.pipeline import Pipeline
 from hunch_duckdb.pipeline.run import OnError, Run
 from hunch_duckdb.remote.budget import Budget
-from hunch_duckdb.spark import deciding
-from hunch_duckdb.spark.asking import compute
+from hunch_duckdb.spark import batches
+from hunch_duckdb.spark.batches import KEY_SCHEMA, REQUEST_SCHEMA, Step, request_from
 from hunch_duckdb.spark.broadcast import JobBroadcast
-from hunch_duckdb.spark.deciding import KEY_SCHEMA, REQUEST_SCHEMA, Step, request_from
-from hunch_duckdb.spark.folder import ANSWER_SCHEMA, Folder
+from hunch_duckdb.spark.fetch import compute
+from hunch_duckdb.spark.parquet_store import ANSWER_SCHEMA, ParquetStore
 from hunch_duckdb.spark.waves import Waves
 from hunch_duckdb.spec.loading import SpecInput
 from hunch_duckdb.spec.project import Judgment
@@ -72,7 +72,7 @@ class _Plan:
         self._rows, self._pipeline, self._run = df, pipeline, run
         self._inputs = [_column(df, name) for name in pipeline.project.columns]
         self._spark = df.sparkSession
-        self._folder = Folder(self._spark, store)
+        self._store = ParquetStore(self._spark, store)
         self._broadcast = JobBroadcast.pack(self._spark.sparkContext, pipeline)
         self._found: list[str] = []
 
@@ -83,7 +83,7 @@ class _Plan:
             return
         questions = {key for step in steps for key in step.resolver(self._pipeline).questions}
         key, high, low, found = (f"_hunch_{uuid.uuid4().hex}" for _ in range(4))
-        keys = self._call(partial(deciding.state_keys, self._broadcast, judgment.name), KEY_SCHEMA)
+        keys = self._call(partial(batches.state_keys, self._broadcast, judgment.name), KEY_SCHEMA)
         keyed = self._rows.withColumn(key, keys)
         same_state = [
             functions.col(key).high == functions.col(high),
@@ -92,7 +92,7 @@ class _Plan:
         self._found.append(found)
 
         def join_the_store() -> None:
-            stored = self._folder.by_state(questions, self._run.failed).toDF(high, low, found)
+            stored = self._store.by_state(questions, self._run.failed).toDF(high, low, found)
             self._rows = keyed.join(stored, same_state, "left").drop(key, high, low)
 
         join_the_store()
@@ -103,7 +103,7 @@ class _Plan:
     def result(self) -> DataFrame:
         project, on_error = self._pipeline.project, self._run.on_error
         returns = from_arrow_type(answer_type(project, errors=on_error == "null"))
-        answers = self._call(partial(deciding.answers, self._broadcast, on_error), returns)
+        answers = self._call(partial(batches.answers, self._broadcast, on_error), returns)
         return self._rows.withColumn(project.name, answers).drop(*self._found)
 
     def _batch(self) -> list[Column]:
@@ -122,7 +122,7 @@ class _Plan:
         questions = functions.array_distinct(functions.flatten(functions.collect_set("questions")))
         requests = (
             self._rows.select(*(column.alias(f"c{n}") for n, column in enumerate(self._batch())))
-            .mapInArrow(partial(deciding.lacking, self._broadcast, step), REQUEST_SCHEMA)
+            .mapInArrow(partial(batches.lacking, self._broadcast, step), REQUEST_SCHEMA)
             .groupBy("state_high", "state_low")
             .agg(functions.first("state").alias("state"), questions.alias("questions"))
             .persist()
@@ -141,16 +141,15 @@ class _Plan:
         if resolver.engine.remote:
             # By key, so that a part which Spark has to compute again holds the same rows.
             rows = requests.repartition(math.ceil(size / _BYTES_TO_DRIVER), "state_high").toLocalIterator()
-            waves = Waves(self._spark, self._broadcast, self._folder, step, resolver.engine, self._run)
-            waves.buy_all(
-                (request_from(row.asDict(), resolver.questions) for row in rows), resolver.questions
-            )
+            questions = resolver.questions
+            waves = Waves(self._spark, self._broadcast, self._store, step, resolver.engine, self._run)
+            waves.send_all((request_from(row.asDict(), questions) for row in rows), questions)
             return
         cores = self._spark.sparkContext.defaultParallelism
         parts = math.ceil(count / (cores * _LOCAL_ROWS_PER_CORE))
         for part in range(parts):
             wave = requests.where(functions.pmod("state_low", parts) == part).repartition(cores, "state_high")
-            self._folder.add_answers(wave.mapInArrow(partial(compute, self._broadcast, step), ANSWER_SCHEMA))
+            self._store.add_answers(wave.mapInArrow(partial(compute, self._broadcast, step), ANSWER_SCHEMA))
 
 
 def _checked(df: DataFrame, name: str) -> DataFrame:

@@ -1,4 +1,4 @@
-"""On the driver: buying a hosted engine's answers in waves, under one cap and one concurrency.
+"""On the driver: fetching a hosted engine's answers in waves, under one cap and one concurrency.
 
 Spark repeats a task whenever it sees fit, and a task that is lost reports nothing. So a task's allowance is
 set aside and written to the ledger before it starts, only its first attempt may send, and what it does not
@@ -30,10 +30,10 @@ from hunch_duckdb.remote.budget import format_dollars
 from hunch_duckdb.remote.client import DEFAULT_CEILING, total_concurrency
 from hunch_duckdb.remote.request import PendingRequest
 from hunch_duckdb.remote.sender import ATTEMPTS
-from hunch_duckdb.spark.asking import Bought, Share, buy
+from hunch_duckdb.spark.batches import Step
 from hunch_duckdb.spark.broadcast import JobBroadcast
-from hunch_duckdb.spark.deciding import Step
-from hunch_duckdb.spark.folder import Folder
+from hunch_duckdb.spark.fetch import Task, TaskResult, send_task
+from hunch_duckdb.spark.parquet_store import ParquetStore
 from hunch_duckdb.store.journal import Account, Charge, Entries, charge_line
 
 FIRST_ROWS = 250
@@ -53,22 +53,22 @@ class Waves:
         self,
         spark: SparkSession,
         broadcast: JobBroadcast,
-        folder: Folder,
+        store: ParquetStore,
         step: Step,
         engine: RemoteEngine,
         run: Run,
     ) -> None:
-        self._spark, self._folder, self._engine, self._run = spark, folder, engine, run
-        self._judgment, self._buy = step.judgment, partial(buy, broadcast, step)
+        self._spark, self._store, self._engine, self._run = spark, store, engine, run
+        self._judgment, self._send_task = step.judgment, partial(send_task, broadcast, step)
         # One process keeps up with any hosted rate limit, and alone it paces the whole job.
-        self._tasks = math.ceil(total_concurrency() / DEFAULT_CEILING)
+        self._most_tasks = math.ceil(total_concurrency() / DEFAULT_CEILING)
         self._again: deque[PendingRequest] = deque()
         self._billing = Billing()
         self._served: dict[str, set[str]] = {}
 
-    def buy_all(self, requests: Iterable[PendingRequest], questions: Collection[str]) -> None:
+    def send_all(self, requests: Iterable[PendingRequest], questions: Collection[str]) -> None:
         """Afterwards each need is in the folder or in `run.failed`."""
-        self._served = self._folder.served_versions(questions)
+        self._served = self._store.served_versions(questions)
         fresh, rows, fruitless = iter(requests), FIRST_ROWS, 0
         while True:
             began, done = time.monotonic(), self._done()
@@ -93,46 +93,48 @@ class Waves:
         return self._run.tally.saved + len(self._run.failed)
 
     def _wave(self, fresh: Iterator[PendingRequest], rows: int) -> list[PendingRequest]:
-        if not (shares := self._shares(fresh, rows)):
+        if not (tasks := self._next_tasks(fresh, rows)):
             return []
-        set_aside, charged = _total(share.allowance for share in shares), Charge()
+        set_aside, charged = _total(task.allowance for task in tasks), Charge()
         try:
             self._record(set_aside)
             charged = set_aside
-            results = self._send(shares)
+            results = self._send(tasks)
             charged = _total(
-                result.charge if isinstance(result, Bought) else share.allowance
-                for share, result in zip(shares, results, strict=True)
+                result.charge if isinstance(result, TaskResult) else task.allowance
+                for task, result in zip(tasks, results, strict=True)
             )
         finally:
             self._run.tally.add(charge=charged)
             for budget in self._run.budgets:
                 budget.settle(set_aside.dollars, charged.dollars)
-        if answers := [each.answers for each in results if isinstance(each, Bought) and len(each.answers)]:
-            self._folder.add_answers(pa.concat_tables(answers))
+        if answers := [
+            each.answers for each in results if isinstance(each, TaskResult) and len(each.answers)
+        ]:
+            self._store.add_answers(pa.concat_tables(answers))
             self._run.tally.add(saved=sum(map(len, answers)))
         if charged != set_aside:
             self._record(charged.plus(set_aside, -1))
-        for share, result in zip(shares, results, strict=True):
-            self._note(share, result)
-        return [pending for share in shares for pending in share.requests]
+        for task, result in zip(tasks, results, strict=True):
+            self._note(task, result)
+        return [pending for task in tasks for pending in task.requests]
 
-    def _shares(self, fresh: Iterator[PendingRequest], rows: int) -> list[Share]:
+    def _next_tasks(self, fresh: Iterator[PendingRequest], rows: int) -> list[Task]:
         """The next wave's tasks, with their allowances reserved."""
         budgets = self._run.budgets
         cap = min((budget.cap for budget in budgets if budget.cap is not None), default=None)
         # One task goes alone until a reply has shown how the server bills.
-        taken = [self._take(fresh, rows) for _ in range(self._tasks if self._billing.known else 1)]
-        shares: list[Share] = []
+        taken = [self._take(fresh, rows) for _ in range(self._most_tasks if self._billing.known else 1)]
+        tasks: list[Task] = []
         for requests, attempts in taken:
-            if not requests or (allowance := self._reserve(attempts, wait=not shares)) is None:
+            if not requests or (allowance := self._reserve(attempts, wait=not tasks)) is None:
                 self._again.extend(requests)
                 continue
-            concurrency = total_concurrency() // self._tasks
-            shares.append(
-                Share(requests, allowance, concurrency, self._run.on_error, cap, self._billing, self._served)
+            concurrency = total_concurrency() // self._most_tasks
+            tasks.append(
+                Task(requests, allowance, concurrency, self._run.on_error, cap, self._billing, self._served)
             )
-        return shares
+        return tasks
 
     def _reserve(self, attempts: Sequence[Charge], *, wait: bool) -> Charge | None:
         """An allowance for at least the first request. Another job may hold the rest of a shared budget."""
@@ -163,26 +165,26 @@ class Waves:
                     attempts.append(self._billing.worst_case(request, price))
         return requests, attempts
 
-    def _send(self, shares: Sequence[Share]) -> list[Bought | BaseException | None]:
-        def as_job(share: Share) -> Bought | None:
-            return self._spark.sparkContext.parallelize([share], 1).map(self._buy).collect()[0]
+    def _send(self, tasks: Sequence[Task]) -> list[TaskResult | BaseException | None]:
+        def as_job(task: Task) -> TaskResult | None:
+            return self._spark.sparkContext.parallelize([task], 1).map(self._send_task).collect()[0]
 
-        with ThreadPoolExecutor(len(shares)) as threads:
-            jobs = [threads.submit(inheritable_thread_target(self._spark)(as_job), each) for each in shares]
+        with ThreadPoolExecutor(len(tasks)) as threads:
+            jobs = [threads.submit(inheritable_thread_target(self._spark)(as_job), each) for each in tasks]
         return [job.exception() or job.result() for job in jobs]
 
-    def _note(self, share: Share, result: Bought | BaseException | None) -> None:
+    def _note(self, task: Task, result: TaskResult | BaseException | None) -> None:
         """Raise what stopped a task, or queue what it left."""
-        if error := result.error if isinstance(result, Bought) else result:
+        if error := result.error if isinstance(result, TaskResult) else result:
             raise error
-        if not isinstance(result, Bought):
+        if not isinstance(result, TaskResult):
             log.warning(
                 "%s: a task was lost. Its %d rows will be asked again, and its %s counts as spent.",
                 self._judgment,
-                len(share.requests),
-                format_dollars(share.allowance.dollars),
+                len(task.requests),
+                format_dollars(task.allowance.dollars),
             )
-            self._again.extend(share.requests)
+            self._again.extend(task.requests)
             return
         self._billing = self._billing.merged(result.billing)
         for row in result.answers.select(["question", "served"]).drop_null().to_pylist():
@@ -195,7 +197,7 @@ class Waves:
         settled.update(result.failed)
         left = (
             pending.only({q for q in pending.questions if (q, pending.key) not in settled})
-            for pending in share.requests
+            for pending in task.requests
         )
         self._again.extend(pending for pending in left if pending.questions)
 
@@ -215,7 +217,7 @@ class Waves:
     def _record(self, charge: Charge) -> None:
         account, entries = Account(self._run.id, None, self._judgment, self._engine.model), Entries()
         entries.add(Path(uuid.uuid4().hex), [charge_line(account, charge).encode()])
-        self._folder.add_ledger(entries.ledger_table())
+        self._store.add_ledger(entries.ledger_table())
 
 
 def _total(charges: Iterable[Charge]) -> Charge:

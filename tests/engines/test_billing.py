@@ -116,3 +116,24 @@ def test_a_price_that_is_set_or_changed_later_holds(con, engine, monkeypatch, in
         monkeypatch.setenv("HUNCH_SYSTEMONE_PRICE", str(price))
         ask(price)
     assert pipeline.budget.spent == pytest.approx(engine.calls[0].tokens * 4e-6)
+
+
+def test_reasoning_that_only_the_total_counts_is_charged_as_output(con, engine, monkeypatch):
+    monkeypatch.setenv("HUNCH_OPENAI_PRICE", "1,10")
+    engine.fault = lambda _, reply: reply["usage"].update(total_tokens=401)
+    register(con, spec(model="openai:m"), max_cost=0.05)
+    with pytest.raises(duckdb.Error, match="is reached"):
+        judge_rows(con, 200)
+    assert 0.03 < len(engine.calls) * (100e-6 + 301e-5) <= 0.05
+
+
+def test_a_row_padded_with_spaces_does_not_show_that_the_state_is_billed_once(engine, monkeypatch):
+    def bill(call, reply):
+        reply["usage"].update(input_tokens=20 * (10 + len(" ".join(call.text.split())) // 4))
+
+    monkeypatch.setenv("HUNCH_SYSTEMONE_PRICE", "1")
+    engine.fault, pipeline = bill, load(spec(model="systemone:m", questions=TWENTY), max_cost=0.05)
+    judge(pipeline, body=f"Lost card{' ' * 1000}thanks")
+    with pytest.raises(BudgetError):
+        judge(pipeline, body="word " * 3000)
+    assert len(engine.calls) == 1

@@ -152,6 +152,10 @@ def test_the_answer_is_read_after_the_reasoning(engine, tokens, message):
         (THOUGHT, {"content": None, "reasoning": "".join(THOUGHT)}),
         (THOUGHT, {"content": "B", "reasoning_content": "".join(THOUGHT)}),
         (["A", " billing", " matter", ",", " or"], {}),
+        (["A", ")", " billing", ":", " no", ".", " B", ")", " tech"], {}),
+        (["A", ",", " B", " or", " C", "?"], {}),
+        (["B", " or", " C", "?"], {}),
+        (["A", "**", " is", " wrong"], {}),
     ],
 )
 def test_reasoning_with_no_answer_after_it_is_refused(engine, tokens, message):
@@ -162,3 +166,9 @@ def test_reasoning_with_no_answer_after_it_is_refused(engine, tokens, message):
 @pytest.mark.parametrize("rest", [[], ["."], [":", " billing"], [" billing"], ["\n", "Because"]])
 def test_the_letter_a_is_still_an_answer(engine, rest):
     assert reasoned(engine, ["A", *rest]) == "billing"
+
+
+def test_going_through_yes_and_no_is_refused_but_an_explanation_after_the_answer_is_not(engine):
+    with pytest.raises(RowError, match="reasoned or explained"):
+        ask(engine, URGENT, {"Yes": 0.99}, {" or": 0.9}, {" no": 0.9}, {"?": 0.9})
+    assert ask(engine, URGENT, {"Yes": 0.99}, {",": 0.9}, {" no": 0.9}, {" doubt": 0.9})["label"] == "yes"

@@ -33,6 +33,7 @@ def ask(engine, prompt, *texts):
 
 def run_python(code, **environment):
     code = f"from hunch_duckdb.engines.encoder import Encoder\n{code}"
+    code = f"from hunch_duckdb.engines.minilm import MiniLM\n{code}"
     return subprocess.run(
         [sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True, timeout=60
     )

@@ -8,7 +8,8 @@ from random import Random
 from types import SimpleNamespace
 
 import pytest
-from hunch_duckdb.judging import pacing
+
+from hunch_duckdb.remote import pacing
 
 
 class SkippingLoop(asyncio.SelectorEventLoop):

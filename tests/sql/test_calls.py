@@ -113,3 +113,22 @@ def test_register_in_a_failed_transaction_says_to_roll_back(con, engine):
         con.execute("select error('failed')").fetchall()
     with pytest.raises(HunchError, match=r"please ROLLBACK\)$"):
         register(con, spec())
+
+
+def test_each_cursor_that_registers_has_its_own_interrupts(con, engine):
+    first, second = con.cursor(), con.cursor()
+    register(first, spec())
+    register(second, spec())
+    engine.latency, engine.fault = 0.02, lambda *_: second.interrupt()
+    assert all(each["urgent"]["label"] for each in judge_rows(first, 40))
+    engine.fault = lambda *_: first.interrupt() or asyncio.sleep(0.2)
+    with pytest.raises(duckdb.InterruptException):
+        first.execute(f"select t(body) from {rows(1000, 40)}").fetchall()
+    assert len(engine.calls) < 500
+
+
+def test_two_connections_register_while_one_has_a_transaction_open(con, engine):
+    con.begin()
+    register(con, spec())
+    register(cursor := con.cursor(), spec(judgment="u"))
+    assert all(judge_rows(cursor, 1, function="u") + judge_rows(con, 1))

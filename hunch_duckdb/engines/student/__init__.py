@@ -1,4 +1,4 @@
-"""`distilled:<folder>`: a linear model of n-grams, and for `accurate` of MiniLM's vectors as waves."""
+"""`distilled:<folder>`: a linear model of n-grams, and for `accurate` of MiniLM's vectors."""
 
 import io
 from collections.abc import Mapping, Sequence
@@ -113,9 +113,9 @@ class Student(LocalEngine):
             texts = states.column(number).combine_chunks()
             scores += np.vstack([column.scores(each) for each in ngrams(texts)]) * self._arrays["scale"]
         if self._encoder and len(states):
-            found = waves(self._encoder, states, self._arrays["directions"])
+            found = fourier_features(self._encoder, states, self._arrays["directions"])
             shares = np.einsum("rw,ow->ro", found, self._arrays["waves"].astype(np.float32))
-            scores += bend(shares + self._arrays["waves_bias"]) * self._arrays["waves_slope"]
+            scores += soft_log(shares + self._arrays["waves_bias"]) * self._arrays["waves_slope"]
         return scores
 
 
@@ -144,7 +144,7 @@ def _normalised(sums: NDArray[np.int64]) -> Scores:
     return sums[:, :-1] / np.sqrt(sums[:, -1:])
 
 
-def waves(encoder: Encoder, states: pa.Table, directions: NDArray[np.int8]) -> Vectors:
+def fourier_features(encoder: Encoder, states: pa.Table, directions: NDArray[np.int8]) -> Vectors:
     """Random Fourier features: a linear model of them acts like nearest neighbours, yet keeps no row."""
     vectors = np.hstack([encoder.embed(column.to_pylist()) for column in states.columns])
     # Never a matrix product in this file: BLAS rounds a row differently from one size of batch to another.
@@ -154,7 +154,7 @@ def waves(encoder: Encoder, states: pa.Table, directions: NDArray[np.int8]) -> V
     return found
 
 
-def bend(shares: Scores) -> Scores:
+def soft_log(shares: Scores) -> Scores:
     """A regression estimates each label's share. This is like its logarithm, but takes zero and below."""
     return 0.4 * np.arcsinh(10 * shares)
 

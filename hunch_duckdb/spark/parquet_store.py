@@ -25,7 +25,7 @@ ANSWER_SCHEMA = _schema(ANSWER_COLUMNS)
 _LEDGER_SCHEMA = _schema(LEDGER_COLUMNS)
 
 
-class Folder:
+class ParquetStore:
     def __init__(self, spark: SparkSession, path: str) -> None:
         self._spark, self._path = spark, path.rstrip("/")
         self._proven = False

@@ -87,7 +87,7 @@ def state_keys(broadcast: JobBroadcast, name: str, columns: Sequence[pa.Array]) 
     worker = broadcast.open()
     batch, judgment = _Joined(worker, columns), worker.project.judgments[name]
     upstream = worker.pipeline.judge(batch.inputs, batch.run, only=judgment.lineage[:-1])
-    reached, _, states = worker.pipeline.reach(judgment, upstream)
+    reached, _, states = worker.pipeline.prepare(judgment, upstream)
     keys = pa.StructArray.from_arrays([pa.array(half) for half in states.keys], ["high", "low"])
     return keys.take(pa.array(reached.cumsum() - 1, mask=~reached))
 

@@ -20,8 +20,8 @@ from hunch_duckdb.remote.billing import Billing
 from hunch_duckdb.remote.budget import CAP_VARIABLE, Budget, process_budget
 from hunch_duckdb.remote.client import shared_client
 from hunch_duckdb.remote.request import PendingRequest
+from hunch_duckdb.spark.batches import Step, request_from
 from hunch_duckdb.spark.broadcast import JobBroadcast
-from hunch_duckdb.spark.deciding import Step, request_from
 from hunch_duckdb.store.database import ANSWER_COLUMNS, Database
 from hunch_duckdb.store.journal import Charge, StateKey
 from hunch_duckdb.store.store import Store
@@ -32,7 +32,7 @@ Served = Mapping[str, set[str]]
 
 
 @dataclass(frozen=True)
-class Share:
+class Task:
     """One task's part of a wave, and of the job's limits."""
 
     requests: Sequence[PendingRequest]
@@ -45,7 +45,7 @@ class Share:
     served: Served
 
 
-class Bought(NamedTuple):
+class TaskResult(NamedTuple):
     answers: pa.Table
     charge: Charge
     failed: dict[tuple[str, StateKey], str]
@@ -92,28 +92,28 @@ def compute(
             yield from _answers_in(pipeline.store).to_batches()
 
 
-def buy(broadcast: JobBroadcast, step: Step, share: Share) -> Bought | None:
+def send_task(broadcast: JobBroadcast, step: Step, task: Task) -> TaskResult | None:
     """A hosted engine's answers, or None from a repeat: the first attempt may have spent the allowance."""
-    task = TaskContext.get()
-    if task is None or task.attemptNumber() > 0:
+    context = TaskContext.get()
+    if context is None or context.attemptNumber() > 0:
         return None
-    with _scratch(broadcast, share.served) as pipeline:
+    with _scratch(broadcast, task.served) as pipeline:
         engine = step.resolver(pipeline).engine
         assert engine.remote
         # The allowance was worked out from what the driver knows, so the task starts from the same.
         meter = shared_client.get().meter(engine)
-        meter.billing, budgets = share.billing, (_Allowance(share.allowance.dollars),)
-        run = Run(budgets, share.on_error, concurrency=share.concurrency, stops_on_ctrl_c=False)
+        meter.billing, budgets = task.billing, (_Allowance(task.allowance.dollars),)
+        run = Run(budgets, task.on_error, concurrency=task.concurrency, stops_on_ctrl_c=False)
         error = None
         try:
-            _refuse_a_lower_cap_here(share.job_cap)
+            _refuse_a_lower_cap_here(task.job_cap)
             # Only the driver knows whether the job's cap is reached when an allowance runs out.
             with suppress(BudgetError):
-                _ask(pipeline, step, share.requests, run)
+                _ask(pipeline, step, task.requests, run)
         except HunchError as stopped:
             # Without this task's own tally, which the driver replaces with the job's.
             error = stopped.__cause__ if isinstance(stopped.__cause__, HunchError) else stopped
-        return Bought(_answers_in(pipeline.store), run.tally.charges, run.failed, error, meter.billing)
+        return TaskResult(_answers_in(pipeline.store), run.tally.charges, run.failed, error, meter.billing)
 
 
 def _refuse_a_lower_cap_here(job_cap: float | None) -> None:
