@@ -17,7 +17,8 @@ from hunch_duckdb.errors import HunchError, suggest
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-_MACRO = re.compile(r"\{%-?\s*macro\s+(\w+)(\(.*?\{%-?\s*endmacro\s*-?%\})", re.DOTALL)
+# `default__name` comes after the macro that dispatches to it, and so takes its place here.
+_MACRO = re.compile(r"\{%-?\s*(macro|test)\s+(?:default__)?(\w+)(\(.*?\{%-?\s*end\1\s*-?%\})", re.DOTALL)
 
 
 def package_root() -> Path:
@@ -32,9 +33,9 @@ class Macros:
 
     def __init__(self) -> None:
         self._sources = {
-            name: source
+            f"test_{name}" if kind == "test" else name: source
             for path in sorted((package_root() / "macros").rglob("*.sql"))
-            for name, source in _MACRO.findall(path.read_text(encoding="utf-8"))
+            for kind, name, source in _MACRO.findall(path.read_text(encoding="utf-8"))
         }
         self._compiled: dict[str, Callable[..., Any]] = {}
         self._compiling = threading.Lock()
@@ -43,7 +44,12 @@ class Macros:
         )
         # Jinja falls back from `hunch.name` to `hunch["name"]`.
         self._jinja.globals.update(
-            {"hunch": self, "return": _return, "exceptions": {"raise_compiler_error": _refuse}}
+            {
+                "hunch": self,
+                "execute": True,
+                "return": _return,
+                "exceptions": {"raise_compiler_error": _refuse},
+            }
         )
 
     def render(self, macro: str, /, *args: object, **kwargs: object) -> str:
@@ -58,6 +64,9 @@ class Macros:
         names = [column[0] for column in result.description]
         return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._sources
+
     def __getitem__(self, name: str) -> Callable[..., Any]:
         if name not in self._compiled:
             with self._compiling:
@@ -66,7 +75,7 @@ class Macros:
 
     def _compile(self, name: str) -> Callable[..., Any]:
         if name not in self._sources:
-            public = (known for known in self._sources if not known.startswith("_"))
+            public = (known for known in self._sources if not known.startswith(("_", "test_")))
             raise HunchError(f"There is no macro called {name!r}. {suggest(name, public)}")
         # Jinja does not export a name that starts with an underscore.
         exported = f"hunch_{name}"

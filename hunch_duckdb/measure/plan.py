@@ -10,6 +10,7 @@ from hunch_duckdb.spec.project import AnswerColumn, Judgment
 from hunch_duckdb.spec.questions import Question
 from hunch_duckdb.spec.quoting import identifier, literal
 from hunch_duckdb.spec.rules import Rule
+from hunch_duckdb.spec.statistics import CHECKS
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Check:
 
     def sql(self, macros: Macros, relation: str) -> str:
         checked = macros.render("check", relation, self.name, self.limit, **self.arguments)
-        if not self.lapsed or self.name in ("min_rate", "max_rate"):
+        if not self.lapsed or not CHECKS[self.name].needs_gold:
             return checked
         arguments = self.lapsed.arguments_for(self.name)
         with_lapsed = macros.render("check", relation, self.name, self.limit, **arguments)

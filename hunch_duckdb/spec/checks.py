@@ -10,12 +10,13 @@ from hunch_duckdb.errors import suggest
 from hunch_duckdb.spec.models import NONE_OPTION, QuestionSpec, Spec, TwoSidedAct
 from hunch_duckdb.spec.project import AnswerColumn, Judgment, compile_rule
 from hunch_duckdb.spec.questions import Question
+from hunch_duckdb.spec.statistics import CHECKS
 from hunch_duckdb.spec.yaml_text import Place
 
 Findings = Iterator[tuple[Place, str]]
 
 REDACTION_SETS = ("secrets", "emails", "home")
-METRIC_CHECKS = ("min_rate", "max_rate", "max_missed", "max_false_alarms")
+METRIC_CHECKS = [check for check, statistic in CHECKS.items() if "metric" in statistic.types]
 MAX_CHAIN_WAYS = 100_000
 _UNION_REFUSES = ("questions", "state", "source", "where", "chain", "redact", "clip", "examples")
 
@@ -167,12 +168,14 @@ def _check_tests(judgment: Judgment) -> Findings:
                     "has no value, so nothing would be checked. Give one, or remove it.",
                 )
         for check in thresholds.limits:
-            place = ("tests", name, check)
-            if (check in METRIC_CHECKS) != (name in metrics):
+            place, statistic = ("tests", name, check), CHECKS[check]
+            kind = "metric" if name in metrics else "multi" if name in judgment.multis else questions[0].type
+            if kind not in statistic.types and (kind == "metric" or statistic.types == ("metric",)):
                 yield place, f"a metric takes {', '.join(METRIC_CHECKS)}; a question takes the other checks."
-            elif check in ("min_auroc", "min_recall") and questions[0].type != "noul":
-                yield place, "only applies to a yes/no question. Use min_accuracy."
-            elif check in ("min_act_accuracy", "min_recall") and not questions[0].act:
+            elif kind not in statistic.types and questions[0].type not in statistic.types:
+                types = " or ".join(statistic.types).replace("noul", "yes/no")
+                yield place, f"only applies to a {types} question. Use min_accuracy."
+            elif statistic.needs_act and questions and not questions[0].act:
                 yield place, "measures what is routed `act`. Give the question an `act`."
         if thresholds.order_stability and (
             not questions or questions[0].type != "choice" or judgment.spec.union

@@ -1,9 +1,11 @@
 """The shape of a spec. Checks that look at more than one value are in `checks`."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, StrictBool, StrictInt
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, StrictBool, StrictInt, create_model
+
+from hunch_duckdb.spec.statistics import CHECKS
 
 DEFAULT_MODEL = "local:minilm"
 NONE_OPTION = "none_of_these"
@@ -52,24 +54,22 @@ class OrderStability(SpecModel):
     max_flip_rate: Share | None = None
 
 
-class Thresholds(SpecModel):
-    min_accuracy: Share | None = None
-    min_auroc: Share | None = None
-    max_calibration_error: Share | None = None
-    min_act_accuracy: Share | None = None
-    min_recall: Share | None = None
-    max_brier: Share | None = None
+class _Thresholds(SpecModel):
     order_stability: OrderStability | None = None
-    min_rate: Share | None = None
-    max_rate: Share | None = None
-    max_missed: Share | None = None
-    max_false_alarms: Share | None = None
     severity: Severity = "error"
 
     @property
     def limits(self) -> dict[str, float]:
         """The thresholds that are set, apart from order_stability."""
-        return self.model_dump(exclude_none=True, exclude={"order_stability", "severity"})
+        return self.model_dump(exclude_none=True, include=set(CHECKS))
+
+
+if TYPE_CHECKING:
+    Thresholds = _Thresholds
+else:
+    Thresholds = create_model(
+        "Thresholds", __base__=_Thresholds, **dict.fromkeys(CHECKS, (Share | None, None))
+    )
 
 
 class Metric(SpecModel):

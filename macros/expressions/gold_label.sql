@@ -1,5 +1,6 @@
 {# The one label that gold gives a row, or NULL if unreadable. Of two that it accepts, the answer's, else the first. #}
-{% macro gold_label(gold, answer, labels=none) -%}
+{% macro gold_label() %}{{ return(adapter.dispatch("gold_label", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
+{% macro default__gold_label(gold, answer, labels=none) -%}
     {%- set chosen -%}
         case
             when list_count(_accepted) < len(_accepted) then null

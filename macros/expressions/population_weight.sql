@@ -1,5 +1,6 @@
 {# A row's population share over its sample share. NULL, which no statistic accepts, for a value not listed. #}
-{% macro population_weight(by, population) -%}
+{% macro population_weight() %}{{ return(adapter.dispatch("population_weight", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
+{% macro default__population_weight(by, population) -%}
     {%- if population is not mapping or not population -%}
         {%- do hunch._refuse("`population` must map each value to its share.") -%}
     {%- endif -%}

@@ -4,7 +4,8 @@
     Binomial terms are built outwards from the middle one by their ratios, then divided by their own sum. Factorials
     of millions would lose digits even as logarithms. Terms past 20 * sqrt(n) are too small for a double.
 #}
-{% macro sign_test(fixed, broken) -%}
+{% macro sign_test() %}{{ return(adapter.dispatch("sign_test", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
+{% macro default__sign_test(fixed, broken) -%}
 (
     select least(1, 2 * coalesce(sum(_term) filter (_k <= _fewer), 0) / sum(if(2 * _k = _n, 1, 2) * _term))
     from (

@@ -1,5 +1,6 @@
 {# The weighted share of answers that are right. #}
-{% macro accuracy(
+{% macro accuracy() %}{{ return(adapter.dispatch("accuracy", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
+{% macro default__accuracy(
     relation, answer=none, gold=none, p_yes=none, weight=none, group_by_columns=none, labels=none, key=none
 ) %}
     {%- do hunch._require("gold", gold) -%}

@@ -1,5 +1,6 @@
 {# Accuracy among the answers routed `act`. #}
-{% macro act_accuracy(
+{% macro act_accuracy() %}{{ return(adapter.dispatch("act_accuracy", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
+{% macro default__act_accuracy(
     relation, answer=none, gold=none, p_yes=none, weight=none, group_by_columns=none, labels=none, key=none,
     act=none
 ) %}

@@ -1,5 +1,6 @@
 {# The lowest `act` at which the 95% interval of accuracy lies at or above `threshold`. #}
-{% macro act_advice(
+{% macro act_advice() %}{{ return(adapter.dispatch("act_advice", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
+{% macro default__act_advice(
     relation, answer=none, gold=none, p_yes=none, weight=none, group_by_columns=none, labels=none, key=none,
     threshold=none
 ) %}

@@ -1,5 +1,6 @@
 {# The chance that a gold-yes row has a higher P(yes) than a gold-no row, ties counting half. #}
-{% macro auroc(
+{% macro auroc() %}{{ return(adapter.dispatch("auroc", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
+{% macro default__auroc(
     relation, answer=none, gold=none, p_yes=none, weight=none, group_by_columns=none, labels=none, key=none
 ) %}
     {%- do hunch._require("gold", gold) -%}

@@ -1,5 +1,6 @@
 {# The weighted mean squared gap between stated and observed. #}
-{% macro brier(
+{% macro brier() %}{{ return(adapter.dispatch("brier", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
+{% macro default__brier(
     relation, answer=none, gold=none, p_yes=none, weight=none, group_by_columns=none, labels=none, key=none
 ) %}
     {%- do hunch._require("gold", gold) -%}

@@ -1,5 +1,6 @@
 {# The weighted mean gap between stated and observed, over ten equal bins. #}
-{% macro calibration_error(
+{% macro calibration_error() %}{{ return(adapter.dispatch("calibration_error", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
+{% macro default__calibration_error(
     relation, answer=none, gold=none, p_yes=none, weight=none, group_by_columns=none, labels=none, key=none
 ) %}
     {%- do hunch._require("gold", gold) -%}

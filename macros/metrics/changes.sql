@@ -1,5 +1,6 @@
 {# One row for each key in either of two sets of answers, saying what changed. #}
-{% macro changes(
+{% macro changes() %}{{ return(adapter.dispatch("changes", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
+{% macro default__changes(
     old, new, key=none, answer=none, gold=none, p_yes=none, weight=none, group_by_columns=none, labels=none,
     old_answer=none, margin=none, old_margin=none, old_label_p=none
 ) -%}

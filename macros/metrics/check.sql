@@ -1,35 +1,26 @@
-{# Measures one threshold and decides it. dbt's tests and `hunch test` both pass or fail here. #}
-{% macro check(
+{# Measures a statistic and holds it to a threshold. `name` is its generic test's: min_ or max_, then its macro. #}
+{% macro check() %}{{ return(adapter.dispatch("check", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
+{% macro default__check(
     relation, name, threshold, answer=none, gold=none, p_yes=none, weight=none, group_by_columns=none, labels=none,
     key=none, act=none, rule=none, review=none
 ) %}
-    {%- set shared = {"answer": answer, "p_yes": p_yes, "weight": weight, "group_by_columns": group_by_columns, "key": key} -%}
-    {%- set estimated = name == "min_accuracy" and review is not none -%}
-    {%- set gold = gold if review is none or estimated else hunch.reviewed_gold(gold, review) -%}
-    {#- Spelled out, because dbt finds the macros that a test needs by reading its calls. -#}
-    {%- if estimated -%}
-        {%- if shared.pop("group_by_columns") -%}{%- do hunch._refuse("`review` cannot be grouped.") -%}{%- endif -%}
-        {%- set measured = hunch.estimated_accuracy(relation, gold=gold, labels=labels, review=review, **shared) -%}
-    {%- elif name == "min_accuracy" -%}
-        {%- set measured = hunch.accuracy(relation, gold=gold, labels=labels, **shared) -%}
-    {%- elif name == "min_auroc" -%}
-        {%- set measured = hunch.auroc(relation, gold=gold, labels=labels, **shared) -%}
-    {%- elif name == "max_calibration_error" -%}
-        {%- set measured = hunch.calibration_error(relation, gold=gold, labels=labels, **shared) -%}
-    {%- elif name == "max_brier" -%}
-        {%- set measured = hunch.brier(relation, gold=gold, labels=labels, **shared) -%}
-    {%- elif name == "min_act_accuracy" -%}
-        {%- set measured = hunch.act_accuracy(relation, gold=gold, labels=labels, act=act, **shared) -%}
-    {%- elif name == "min_recall" -%}
-        {%- set measured = hunch.recall(relation, gold=gold, labels=labels, act=act, **shared) -%}
-    {%- elif name in ["min_rate", "max_rate"] -%}
-        {%- set measured = hunch.rate(relation, rule=rule, **shared) -%}
-    {%- elif name == "max_missed" -%}
-        {%- set measured = hunch.missed(relation, rule=rule, gold=gold, **shared) -%}
-    {%- elif name == "max_false_alarms" -%}
-        {%- set measured = hunch.false_alarms(relation, rule=rule, gold=gold, **shared) -%}
+    {%- if "test_" ~ name not in hunch -%}
+        {#- While dbt parses a user's generic test, it offers only the macros that are called by name. -#}
+        {%- do hunch._refuse("there is no check called `" ~ name ~ "`.") if execute else return("") -%}
+    {%- endif -%}
+    {%- set given = {} -%}
+    {%- for argument, value in {
+        "answer": answer, "gold": gold, "p_yes": p_yes, "weight": weight, "group_by_columns": group_by_columns,
+        "labels": labels, "key": key, "act": act, "rule": rule,
+    }.items() if value is not none -%}
+        {%- do given.update({argument: value}) -%}
+    {%- endfor -%}
+    {%- if name == "min_accuracy" and review is not none -%}
+        {%- if given.pop("group_by_columns", none) -%}{%- do hunch._refuse("`review` cannot be grouped.") -%}{%- endif -%}
+        {%- set measured = hunch.estimated_accuracy(relation, review=review, **given) -%}
     {%- else -%}
-        {%- do hunch._refuse("there is no check called `" ~ name ~ "`.") -%}
+        {%- if review is not none -%}{%- do given.update({"gold": hunch.reviewed_gold(gold, review)}) -%}{%- endif -%}
+        {%- set measured = hunch[name[4:]](relation, **given) -%}
     {%- endif -%}
     {{- hunch.check_measured(measured, name, threshold, group_by_columns) -}}
 {% endmacro %}

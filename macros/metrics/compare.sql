@@ -1,5 +1,6 @@
 {# How two sets of answers differ, and whether the difference could be chance. Counts and the test are unweighted. #}
-{% macro compare(
+{% macro compare() %}{{ return(adapter.dispatch("compare", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
+{% macro default__compare(
     old, new, key=none, answer=none, gold=none, p_yes=none, weight=none, group_by_columns=none, labels=none,
     old_answer=none, margin=none, old_margin=none, old_label_p=none
 ) %}

@@ -1,5 +1,6 @@
 {# How often each gold label got each answer, commonest first. #}
-{% macro confusion(
+{% macro confusion() %}{{ return(adapter.dispatch("confusion", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
+{% macro default__confusion(
     relation, answer=none, gold=none, p_yes=none, weight=none, group_by_columns=none, labels=none, key=none
 ) %}
     {%- do hunch._require("gold", gold) -%}

@@ -1,5 +1,6 @@
 {# What each `act` would automate, and how much of that would be wrong. Yes/no also gets each side apart. #}
-{% macro dial(
+{% macro dial() %}{{ return(adapter.dispatch("dial", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
+{% macro default__dial(
     relation, answer=none, gold=none, p_yes=none, weight=none, group_by_columns=none, labels=none, key=none,
     thresholds=[0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99]
 ) %}

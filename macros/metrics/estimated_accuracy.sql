@@ -2,7 +2,8 @@
     Accuracy corrected by reviews once they allow it. Until then it is plain accuracy, and `missing` says why.
     Without an answer key there is no such fallback, because rows picked for review are not a fair sample.
 #}
-{% macro estimated_accuracy(
+{% macro estimated_accuracy() %}{{ return(adapter.dispatch("estimated_accuracy", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
+{% macro default__estimated_accuracy(
     relation, answer=none, gold=none, p_yes=none, weight=none, labels=none, key=none, review="review"
 ) -%}
 {%- set shared = {"answer": answer, "p_yes": p_yes, "weight": weight, "labels": labels, "key": key} -%}

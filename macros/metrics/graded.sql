@@ -1,5 +1,6 @@
 {# Each row with its gold read and its answer marked: what every statistic is computed from. #}
-{% macro graded(
+{% macro graded() %}{{ return(adapter.dispatch("graded", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
+{% macro default__graded(
     relation, answer=none, gold=none, p_yes=none, weight=none, group_by_columns=none, labels=none, key=none,
     act=none
 ) -%}

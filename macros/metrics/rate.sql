@@ -1,5 +1,6 @@
-{# The share of rows where a rule holds. #}
-{% macro rate(relation, rule=none, answer=none, p_yes=none, weight=none, group_by_columns=none, key=none) %}
+{# The share of rows where a rule holds. `gold` is ignored, and is there so that all rule macros take the same arguments. #}
+{% macro rate() %}{{ return(adapter.dispatch("rate", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
+{% macro default__rate(relation, rule=none, answer=none, p_yes=none, weight=none, group_by_columns=none, key=none, gold=none) %}
     {%- set holds = hunch._rule_answer(rule, answer, p_yes, none) -%}
     {%- set graded = hunch._graded(relation, holds, none, none, weight, group_by_columns, none, key) -%}
     {{- hunch._share_of(

@@ -1,5 +1,6 @@
 {# The share of gold-yes rows not dismissed. Without `act` nobody reviews, so every "no" dismisses its row. #}
-{% macro recall(
+{% macro recall() %}{{ return(adapter.dispatch("recall", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
+{% macro default__recall(
     relation, answer=none, gold=none, p_yes=none, weight=none, group_by_columns=none, labels=none, key=none,
     act=none
 ) %}

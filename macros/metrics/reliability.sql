@@ -1,5 +1,6 @@
 {# The bins behind the calibration error. Empty bins are left out. #}
-{% macro reliability(
+{% macro reliability() %}{{ return(adapter.dispatch("reliability", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
+{% macro default__reliability(
     relation, answer=none, gold=none, p_yes=none, weight=none, group_by_columns=none, labels=none, key=none
 ) %}
     {%- do hunch._require("gold", gold) -%}

@@ -2,7 +2,8 @@
     Accuracy corrected by reviews. Rows fall into strata: those that agree with the answer key, those that disagree,
     and those it does not cover. Each is estimated from its random audits and weighted by its size.
 #}
-{% macro reviewed_accuracy(
+{% macro reviewed_accuracy() %}{{ return(adapter.dispatch("reviewed_accuracy", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
+{% macro default__reviewed_accuracy(
     relation, answer=none, gold=none, p_yes=none, weight=none, group_by_columns=none, labels=none, key=none,
     review=none, kind=none, verdict=none, drawn_from=none
 ) %}

@@ -1,5 +1,6 @@
 {# At most `points` points of the ROC curve: the origin, then the last in each equal stretch of the curve. #}
-{% macro roc_curve(
+{% macro roc_curve() %}{{ return(adapter.dispatch("roc_curve", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
+{% macro default__roc_curve(
     relation, answer=none, gold=none, p_yes=none, weight=none, group_by_columns=none, labels=none, key=none,
     points=200
 ) %}

@@ -2,7 +2,8 @@
     One verdict on a multi's whole set, from those on its options. `answer` and `reviews` map each option to its struct.
     An option without a verdict keeps the key's gold. The row counts as audited only if every option was.
 #}
-{% macro multi_review(answer, reviews, gold=none) -%}
+{% macro multi_review() %}{{ return(adapter.dispatch("multi_review", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
+{% macro default__multi_review(answer, reviews, gold=none) -%}
     {%- set options = reviews | list -%}
     {%- set given -%}
         struct_pack(

@@ -4,7 +4,8 @@
     The text is split here because `read_csv` needs its delimiter and header in advance, or else guesses them and
     may skip lines. Spreadsheets change both, and Git mixes line ends.
 #}
-{% macro read_reviews(path) -%}
+{% macro read_reviews() %}{{ return(adapter.dispatch("read_reviews", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
+{% macro default__read_reviews(path) -%}
 {%- set columns = ["qid", "row_id", "state_hash", "verdict", "label", "kind", "drawn_from", "shown"] -%}
 {%- set cells -%}
 (

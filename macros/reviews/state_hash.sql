@@ -1,5 +1,6 @@
 {# The hash that ties a verdict to its text. `state` is one column, a list of them, or a map from name to SQL. #}
-{% macro state_hash(state) -%}
+{% macro state_hash() %}{{ return(adapter.dispatch("state_hash", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
+{% macro default__state_hash(state) -%}
     left(sha256(
         {%- if state is string -%}
             {{ hunch._json_text(state) }}

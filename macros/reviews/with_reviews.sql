@@ -6,7 +6,8 @@
     was drawn, or copies of an audited text would narrow the interval: the others get the kind `same_text`.
     Without `state_hash`, verdicts match by key alone, and so outlive a change of text.
 #}
-{% macro with_reviews(relation, reviews, question, key=none, state_hash=none, name="review") -%}
+{% macro with_reviews() %}{{ return(adapter.dispatch("with_reviews", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
+{% macro default__with_reviews(relation, reviews, question, key=none, state_hash=none, name="review") -%}
 {%- do hunch._require("key", key) -%}
 with _named as (
     select *, {{ hunch._hidden_key("cast((" ~ key ~ ") as varchar)") }} as _review_row, {{ state_hash or "_review_row" }} as _review_text

@@ -4,7 +4,8 @@
     dbt prints only how many rows a test returned, so the checks are also run here and their messages logged. That
     happens only for commands that run tests: `compile` and `docs generate` must not read a view that asks a model.
 #}
-{% macro failing_checks(checks, relation) %}
+{% macro failing_checks() %}{{ return(adapter.dispatch("failing_checks", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
+{% macro default__failing_checks(checks, relation) %}
     {%- if execute and flags.WHICH in ["test", "build", "retry"] -%}
         {%- set table = model.sources[0][1] if model.sources else (model.file_key_name or model.name).split(".")[-1] -%}
         {%- set tested = table ~ ("." ~ model.column_name if model.column_name else "") -%}

@@ -1,9 +1,10 @@
-{% test max_rate(
+{% test max_rate() %}{{ return(adapter.dispatch("test_max_rate", "hunch")(*varargs, **kwargs)) }}{% endtest %}
+{% macro default__test_max_rate(
     model, column_name=none, threshold=none, answer=none, p_yes=none, rule=none,
     weight=none, group_by_columns=none, key=none
 ) %}
-    {{ hunch.failing_checks(hunch.check(
-        model, "max_rate", threshold, answer=hunch._tested_answer(column_name, answer, p_yes),
+    {{ hunch.failing_checks(hunch.check_measured(hunch.rate(
+        model, answer=hunch._tested_answer(column_name, answer, p_yes),
         p_yes=p_yes, rule=rule, weight=weight, group_by_columns=group_by_columns, key=key
-    ), model) }}
-{% endtest %}
+    ), "max_rate", threshold, group_by_columns), model) }}
+{% endmacro %}

@@ -40,6 +40,24 @@ models:
           name: on_ephemeral
           arguments: {p_yes: y, gold: gold, threshold: 0.8}
 """
+EXTENSIONS = """
+{% macro default__brier(relation) %}
+    select * replace (value + 0.5 as value) from ({{ hunch.default__brier(relation, **kwargs) }})
+{% endmacro %}
+
+{% test own_check(model, check) %}
+    {{ hunch.failing_checks(hunch.check(model, check, 0.4, p_yes="y", gold="gold"), model) }}
+{% endtest %}
+"""
+EXTENDED_SCHEMA = """
+models:
+  - name: scores
+    data_tests:
+      - hunch.max_brier: {name: overridden, arguments: {p_yes: y, gold: gold, threshold: 0.4}}
+      - hunch.min_precision: {name: added, arguments: {p_yes: y, gold: gold, threshold: 0.7}}
+      - own_check: {name: overridden_in_check, arguments: {check: max_brier}}
+      - own_check: {name: added_in_check, arguments: {check: min_precision}}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -137,3 +155,22 @@ def test_compiling_reads_no_rows(failing):
     run = project.run("compile")
     assert run.exit_code == 0, run.output
     assert "NOT MET" not in run.output
+
+
+def test_a_project_overrides_a_macro_and_the_package_gains_a_statistic_without_other_edits(tmp_path):
+    def read(name):
+        return (package_root() / "macros" / name).read_text().replace("accuracy", "precision")
+
+    precision = read("metrics/accuracy.sql").replace('"true"', "\"label = 'yes'\"")
+    files = {
+        "models/scores.sql": f"{SCORES} where id < 5",
+        "models/schema.yml": EXTENDED_SCHEMA,
+        "macros/extensions.sql": EXTENSIONS,
+        "dbt_packages/hunch/macros/precision.sql": precision,
+        "dbt_packages/hunch/macros/min_precision.sql": read("tests/min_accuracy.sql"),
+    }
+    run = DbtProject.create(tmp_path, files).run("build")
+    failed = dict.fromkeys(["overridden", "added", "overridden_in_check"], "fail")
+    assert run.statuses == {"scores": "success", "added_in_check": "pass"} | failed, run.output
+    assert "max_brier: 0.6875 is above" in run.output
+    assert "min_precision: 0.6667 is below" in run.output
