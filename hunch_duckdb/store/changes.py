@@ -1,15 +1,15 @@
-"""Following a store, for whoever keeps some of it in memory."""
+"""Tracks what is new in a store, for the readers that keep some of it in memory."""
 
 from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
 from hunch_duckdb.store.database import Database, Version
-from hunch_duckdb.store.journal import Entries, journals_in, read_from
+from hunch_duckdb.store.journal import Entries, read_from
 
 
 class Changes:
-    """What has been added since the last look. It holds for one history of the store: see `Version`."""
+    """What has been added since the last read. It is valid until the store's `Version.history` changes."""
 
     def __init__(self, database: Database, history: str) -> None:
         self._database, self.history = database, history
@@ -19,9 +19,9 @@ class Changes:
         """The version at which the table was last read."""
 
     def in_journals(self) -> Entries:
-        """Call this before looking at the table: a journal that has vanished by then was folded into it."""
+        """Call this before looking at the table: a journal that has vanished by then was moved into it."""
         entries, offsets = Entries(), {}
-        for path in journals_in(self._database.folder):
+        for path in self._database.journals():
             lines, offsets[path] = read_from(path, self._offsets.get(path, 0))
             entries.add(path, (line for line in lines if not line.startswith(b'["charge"')))
         self._offsets = offsets

@@ -1,4 +1,4 @@
-"""Who is asking what right now, so that two threads or processes do not buy the same answer."""
+"""Records who is asking what, so that two threads or processes do not pay for the same answer."""
 
 import time
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from filelock import FileLock
 
 from hunch_duckdb.process import between_forks
 from hunch_duckdb.store.database import Database
-from hunch_duckdb.store.journal import Owned, StateKey, discard, is_abandoned
+from hunch_duckdb.store.journal import LockedFile, StateKey, discard, is_abandoned
 from hunch_duckdb.store.location import make_ignored_folder
 
 _SILENCE_SECONDS = 60.0
@@ -20,11 +20,11 @@ def claim_name(question: str, state: StateKey) -> str:
 
 
 class Claim:
-    def __init__(self, names: set[str], file: Owned | None) -> None:
+    def __init__(self, names: set[str], file: LockedFile | None) -> None:
         self.names, self._file = names, file
 
     def keep_alive(self) -> None:
-        """Called again and again while requests are in flight, which is no reason to hold up a fork."""
+        """Call this regularly while requests are in flight. It also lets a waiting fork go ahead."""
         between_forks.pause()
         if self._file:
             with suppress(OSError):
@@ -34,14 +34,14 @@ class Claim:
 @contextmanager
 def claim(database: Database, wanted: set[str]) -> Iterator[Claim]:
     """Hold whichever of the wanted names nobody else holds."""
-    between_forks.pause()  # A thread that waits for the answers of another comes here again and again.
+    between_forks.pause()  # A thread that waits for another's answers polls here, and must not block a fork.
     file = None
     try:
         with database.translating_errors():
             make_ignored_folder(database.folder)
             with FileLock(database.folder / "claims.lock", timeout=_SILENCE_SECONDS, poll_interval=0.002):
                 if free := wanted.difference(*_held(database, wanted)):
-                    file = Owned(database.folder, ".claim")
+                    file = LockedFile(database.folder, ".claim")
                     file.path.write_text("\n".join(free))
         yield Claim(free, file)
     finally:

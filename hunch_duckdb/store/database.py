@@ -1,4 +1,4 @@
-"""The store's DuckDB file: its format, and holding it for moments only."""
+"""The store's DuckDB file: its format, and the locks under which it is opened, for a moment at a time."""
 
 import errno
 import os
@@ -21,6 +21,7 @@ from hunch_duckdb.errors import StoreError
 from hunch_duckdb.files import file_stamp
 from hunch_duckdb.process import ForkSafeLock, PerProcess
 from hunch_duckdb.spec.quoting import literal
+from hunch_duckdb.store.duckdb_files import lock_holder
 from hunch_duckdb.store.location import make_ignored_folder
 
 FORMAT_VERSION = 2
@@ -34,8 +35,7 @@ ANSWER_COLUMNS = {
     "asked_at": "timestamp",
     "served": "varchar",
 }
-ANSWERS = "(from store.answers union all by name (select null::varchar as served where false))"
-"""The table with all its columns. Format 1 lacks `served`, and is migrated only when it is written."""
+ANSWER_KEY = "question, state_high, state_low"
 LEDGER_COLUMNS = {
     "entry": "varchar",
     "run": "varchar",
@@ -51,6 +51,14 @@ LEDGER_COLUMNS = {
 }
 _WAIT_FOR_OTHERS = 5.0
 _WAIT_FOR_HUNCH = 300.0
+
+
+def with_served(rows: str) -> str:
+    """SQL that adds the column `served` if it is absent. Format 1 lacks it until it is next written."""
+    return f"(from {rows} union all by name (select null::varchar as served where false))"
+
+
+ANSWERS = with_served("store.answers")
 
 
 def _definition(columns: dict[str, str]) -> str:
@@ -77,7 +85,7 @@ class Version(NamedTuple):
     history: str
     """Stays the same for as long as rows are only added, and only by hunch."""
     stamp: str
-    """Of the file. It is empty when there is none."""
+    """The file's `file_stamp`, which is empty when there is no file."""
     write: str
     """Tells apart two writes that the file system's clock does not."""
 
@@ -86,11 +94,15 @@ class Database:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.folder = path.with_name(f"{path.name}.journal")
-        """Journals, claims and locks."""
+        """Holds the journals, claims and locks."""
+        self.journal_folders = frozenset([self.folder])
         self._connect = partial(private_duckdb, temp_directory=str(self.folder / "spill"))
         self._private = PerProcess(self._connect)
         self._lock = ForkSafeLock()
         self._settled = Version("", "", "")
+
+    def journals(self) -> list[Path]:
+        return sorted(path for folder in self.journal_folders for path in folder.glob("*.jsonl"))
 
     def version(self) -> Version:
         """Lets readers tell what has happened without opening the file."""
@@ -124,9 +136,8 @@ class Database:
                 if write:
                     connection.commit()
             if write:
-                (self.folder / "generation").write_text(
-                    f"{history} {file_stamp(self.path)} {uuid.uuid4().hex}"
-                )
+                version = Version(history, file_stamp(self.path), uuid.uuid4().hex)
+                (self.folder / "generation").write_text(" ".join(version))
 
     def compact(self) -> None:
         """Rewrite the file, because DuckDB does not give back the space of deleted rows."""
@@ -161,7 +172,7 @@ class Database:
 
     @contextmanager
     def _attached(self, connection: DuckDBPyConnection, *, write: bool, wait: bool) -> Iterator[None]:
-        self._attach(connection, write=write, patience=_WAIT_FOR_OTHERS if wait else 0)
+        self._attach(connection, write=write, wait=wait)
         try:
             if self._format(connection) < FORMAT_VERSION and write:
                 connection.execute(_MIGRATION).fetchall()
@@ -206,15 +217,15 @@ class Database:
             connection.execute("detach draft").fetchall()
         return draft
 
-    def _attach(self, connection: DuckDBPyConnection, *, write: bool, patience: float) -> None:
-        deadline = time.monotonic() + patience
+    def _attach(self, connection: DuckDBPyConnection, *, write: bool, wait: bool) -> None:
+        deadline = time.monotonic() + (_WAIT_FOR_OTHERS if wait else 0)
         options = "type duckdb" if write else "type duckdb, read_only"
         while True:
             try:
                 connection.execute(f"attach {literal(self.path)} as store ({options})").fetchall()
                 return
             except duckdb.Error as error:
-                if (holder := _holder(error)) is None:
+                if (holder := lock_holder(error)) is None:
                     raise
                 if time.monotonic() >= deadline:
                     raise StoreError(
@@ -243,15 +254,6 @@ def is_read_only(error: Exception) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.EROFS, errno.EACCES, errno.EPERM)
 
 
-def _holder(error: duckdb.Error) -> str | None:
-    """Who has the file, if that is why it would not open."""
-    if "Unique file handle conflict" in str(error):
-        return "another DuckDB connection in this process"
-    if named := re.search(r"(?:lock is held|already open) in\s+(.+?\(PID \d+\)|PID \d+)", str(error)):
-        return named[1]
-    return "another process" if "Could not set lock" in str(error) else None
-
-
 def add_rows(connection: DuckDBPyConnection, answers: str | None, ledger: str | None) -> tuple[int, int]:
     """Insert what the store lacks from two relations, and count it. An answer already stored stays."""
     added = [0, 0]
@@ -260,10 +262,10 @@ def add_rows(connection: DuckDBPyConnection, answers: str | None, ledger: str | 
         # Sorted, so that a lookup reads only the row groups of its own questions.
         [(added[0],)] = connection.execute(f"""
             insert into store.answers by name
-            select distinct on (question, state_high, state_low)
+            select distinct on ({ANSWER_KEY})
                 {", ".join(ANSWER_COLUMNS)}, (select batches from store.meta) as batch
-            from {answers} anti join store.answers using (question, state_high, state_low)
-            order by question, state_high, state_low, asked_at
+            from {answers} anti join store.answers using ({ANSWER_KEY})
+            order by {ANSWER_KEY}, asked_at
         """).fetchall()
     if ledger:
         [(added[1],)] = connection.execute(f"""

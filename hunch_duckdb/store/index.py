@@ -47,9 +47,8 @@ class _Segment:
         self._starts = np.zeros(2 * self._middle + 1, np.uint32)
         for start in range(0, len(self), _KEYS_AT_ONCE):
             buckets = self._bucket(keys.high[start : start + _KEYS_AT_ONCE])
-            self._starts[buckets[0] + 1 : buckets[-1] + 2] += np.bincount(buckets - buckets[0]).astype(
-                np.uint32
-            )
+            sizes = np.bincount(buckets - buckets[0]).astype(np.uint32)
+            self._starts[buckets[0] + 1 : buckets[-1] + 2] += sizes
         self._starts.cumsum(out=self._starts)
 
     def __len__(self) -> int:

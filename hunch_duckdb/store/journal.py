@@ -1,11 +1,11 @@
-"""Append-only files that take each answer and charge as it happens, until they are folded into the tables."""
+"""Append-only files that hold each answer and charge until a checkpoint moves them into the tables."""
 
 import json
 import logging
 import os
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -63,8 +63,8 @@ def charge_line(account: Account, charge: Charge) -> str:
     return json.dumps(["charge", round(time.time(), 3), account, charge]) + "\n"
 
 
-class Owned:
-    """A new file whose lock shows that its writer is alive: the system releases it however that ends."""
+class LockedFile:
+    """A new file that is locked while its writer lives. The system releases the lock if the writer dies."""
 
     def __init__(self, folder: Path, suffix: str) -> None:
         self.path = folder / f"{time.time_ns():x}-{uuid.uuid4().hex[:12]}{suffix}"
@@ -97,7 +97,7 @@ def discard(path: Path) -> None:
     _lock_of(path).unlink(missing_ok=True)
 
 
-class JournalFile(Owned):
+class JournalFile(LockedFile):
     def __init__(self, folder: Path) -> None:
         super().__init__(folder, ".jsonl")
         self._stream = self.path.open("ab", buffering=0)
@@ -120,10 +120,6 @@ class JournalFile(Owned):
     def release(self) -> None:
         self._stream.close()
         super().release()
-
-
-def journals_in(folder: Path) -> list[Path]:
-    return sorted(folder.glob("*.jsonl"))
 
 
 def read_from(path: Path, offset: int = 0) -> tuple[list[bytes], int]:
@@ -175,11 +171,13 @@ class Entries:
                         raise ValueError(line)
             except ValueError:
                 log.warning("Skipped a damaged line of %s; its answer will be asked again.", path)
-        self.ledger += _ledger_rows(path, totals)
+        # An entry is named after its journal, so a journal that is checkpointed twice counts once.
+        for number, (account, (at, total)) in enumerate(totals.items()):
+            spent = total._asdict() | {"dollars": round(total.dollars, 12)}
+            self.ledger.append({"entry": f"{path.stem}-{number}", "at": at, **account._asdict(), **spent})
 
     def answer_table(self) -> pa.Table:
-        rows = (Answer(*each) for each in self.answers)
-        question, high, low, probabilities, model, at, served = zip(*rows, strict=True)
+        question, high, low, probabilities, model, at, served = zip(*self.answers, strict=True)
         return pa.table(
             {
                 "question": question,
@@ -202,11 +200,11 @@ class Entries:
         return table.append_column("started_at", _timestamps(row["at"] for row in self.ledger))
 
 
-def _ledger_rows(path: Path, totals: Mapping[Account, tuple[float, Charge]]) -> Iterator[dict[str, Any]]:
-    # An entry is named after its journal, so folding the same journal twice counts it once.
-    for number, (account, (at, total)) in enumerate(totals.items()):
-        rounded = total._replace(dollars=round(total.dollars, 12))
-        yield {"entry": f"{path.stem}-{number}", "at": at, **account._asdict(), **rounded._asdict()}
+def read_journals(paths: Iterable[Path]) -> Entries:
+    entries = Entries()
+    for path in paths:
+        entries.add(path, read_from(path)[0])
+    return entries
 
 
 def _timestamps(seconds: Iterable[float]) -> pa.Array:

@@ -17,8 +17,8 @@ from hunch_duckdb.store.database import Database, Version
 from hunch_duckdb.store.index import Index, Keys, Values
 from hunch_duckdb.store.journal import Entries
 
-_PROBE_ROWS = 256
-_PROBES = 8
+_SMALL_LOOKUP_ROWS = 256
+_MOST_SMALL_LOOKUPS = 8
 """A few small lookups query the table for their own keys. Past that, loading it once is cheaper."""
 _VALUES_PER_CHUNK = 1 << 16
 
@@ -45,35 +45,35 @@ class Reader:
     def _start_again(self, history: str) -> None:
         self._index = Index({key: wanted.reduced_width for key, wanted in self._questions.items()})
         self._changes = Changes(self._database, history)
-        self._probes = 0
+        self._small_lookups = 0
 
     def known(self, keys: Keys) -> dict[str, Values]:
         """What is in memory already, unless the store has been pruned, replaced or deleted since."""
         if file_stamp(self._database.path) != self._stamp:
             with self._lock:
-                self._follows(self._database.version())
+                self._keep_if_current(self._database.version())
         return self._index.find(keys)
 
     def find(self, keys: Keys) -> dict[str, Values]:
         """Everything that any process had saved when this was called."""
         with self._lock, self._database.translating_errors():
             while True:
-                self._index.add(self._ours(self._changes.in_journals()))
-                if self._follows(version := self._database.version()):
+                self._index.add(self._by_question(self._changes.in_journals()))
+                if self._keep_if_current(version := self._database.version()):
                     break
             if version.stamp and version != self._changes.read_at:
                 self._read_table(keys, version)
             index = self._index
         return index.find(keys)
 
-    def _follows(self, version: Version) -> bool:
+    def _keep_if_current(self, version: Version) -> bool:
         """Whether what is in memory still holds. If not, it is dropped."""
         if not (holds := version.history == self._changes.history):
             self._start_again(version.history)
         self._stamp = version.stamp
         return holds
 
-    def _ours(self, entries: Entries) -> Iterator[tuple[str, Keys, Values]]:
+    def _by_question(self, entries: Entries) -> Iterator[tuple[str, Keys, Values]]:
         by_question = defaultdict(list)
         for question, high, low, probabilities, *_ in entries.answers:
             if question in self._questions:
@@ -85,8 +85,9 @@ class Reader:
 
     def _read_table(self, keys: Keys, version: Version) -> None:
         with self._database.open() as connection:
-            if self._changes.read_at is None and self._probes < _PROBES and len(keys.high) <= _PROBE_ROWS:
-                self._probes += 1
+            is_small = self._changes.read_at is None and len(keys.high) <= _SMALL_LOOKUP_ROWS
+            if is_small and self._small_lookups < _MOST_SMALL_LOOKUPS:
+                self._small_lookups += 1
                 self._index.add(self._scan(connection, f"state_high in ({', '.join(map(str, keys.high))})"))
                 return
             self._index.add(self._scan(connection, self._changes.in_table))

@@ -3,25 +3,30 @@
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from hunch_duckdb.process import ForkSafeLock, PerProcess
 from hunch_duckdb.store.database import Database
-from hunch_duckdb.store.journal import Entries, is_abandoned, journals_in, read_from
+from hunch_duckdb.store.journal import Entries, is_abandoned, read_journals
 from hunch_duckdb.store.reader import AnswerShape, Reader
 from hunch_duckdb.store.writer import Writer
 
 _READERS_KEPT = 16
+
+# A writer lives on until its checkpoint. Reusing it keeps each store to one journal, timer and DuckDB.
+_databases = WeakValueDictionary[Path, Database]()
+_writers = PerProcess(WeakValueDictionary[Path, Writer])
 
 
 class _Shared:
     """What every `Store` on one file shares, so that loading a spec for each web request stays cheap."""
 
     def __init__(self, path: Path) -> None:
-        self.database = database = Database(path)
-        self.writer = PerProcess(lambda: Writer(database))
+        self.database = database = _databases.setdefault(path, Database(path))
+        self.writer = PerProcess(lambda: _writers.get().setdefault(path, Writer(database)))
         self.readers: dict[object, Reader] = {}
 
 
@@ -37,7 +42,10 @@ class Store:
         with _SHARING:
             # Journals and locks lie beside the real file, so that every link to it leads to the same ones.
             self._shared = _shared(path.resolve())
-        self.database = self._shared.database
+            self.database = self._shared.database
+            # 0.1.0 kept its journals beside the link, and one may still be waiting there.
+            if path.is_symlink():
+                self.database.journal_folders |= {path.with_name(f"{path.name}.journal").resolve()}
 
     @property
     def writer(self) -> Writer:
@@ -63,13 +71,10 @@ class Store:
                 pass
 
     def journaled(self, *, only_finished: bool = False) -> Entries:
-        """What the journals hold. Read them before the tables, so that a fold in between hides nothing."""
-        entries = Entries()
+        """What the journals hold. Read it before the tables, or a checkpoint could hide entries."""
         with self.database.translating_errors():
-            for path in journals_in(self.database.folder):
-                if not only_finished or is_abandoned(path):
-                    entries.add(path, read_from(path)[0])
-        return entries
+            paths = self.database.journals()
+            return read_journals(filter(is_abandoned, paths) if only_finished else paths)
 
     def ledger(self) -> pa.Table:
         """Spend by run, dbt node, judgment and model, oldest first, including runs still going."""

@@ -1,6 +1,6 @@
 """Moving answers and spend in and out of a store, and removing old answers."""
 
-import glob
+import re
 import uuid
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
@@ -13,15 +13,23 @@ from duckdb import DuckDBPyConnection
 
 from hunch_duckdb.errors import StoreError
 from hunch_duckdb.spec.quoting import literal
-from hunch_duckdb.store.database import ANSWER_COLUMNS, ANSWERS, LEDGER_COLUMNS, add_rows
-from hunch_duckdb.store.journal import Answer, Entries, journals_in, remove_answers
+from hunch_duckdb.store.database import (
+    ANSWER_COLUMNS,
+    ANSWER_KEY,
+    ANSWERS,
+    LEDGER_COLUMNS,
+    add_rows,
+    with_served,
+)
+from hunch_duckdb.store.duckdb_files import literal_path
+from hunch_duckdb.store.journal import Answer, Entries, remove_answers
 from hunch_duckdb.store.store import Store, whole_ledger
 
 ANSWERS_FOLDER = "answers-v1"
 LEDGER_FOLDER = "ledger-v1"
 """The version is in the names, because Spark keeps a folder's name but not a Parquet file's metadata."""
 
-_SOUND = """
+_IS_VALID = """
     regexp_full_match(question, '[0-9a-f]{32}') and state_high is not null and state_low is not null
     and if(probabilities is null, p_yes between 0 and 1, p_yes is null
         and len(probabilities) >= 2 and list_count(probabilities) = len(probabilities)
@@ -36,97 +44,116 @@ class Moved(NamedTuple):
     ledger_entries: int
 
 
-def _files(folder: Path) -> list[Path]:
-    return sorted(file for file in folder.rglob("*.parquet") if not _is_unfinished(file.relative_to(folder)))
-
-
-def _is_unfinished(file: Path) -> bool:
-    return any(part.startswith(("_", ".")) for part in file.parts)
-
-
 def _read(folder: Path, columns: Mapping[str, str]) -> str | None:
     """SQL for the rows of a folder of Parquet, if it has any files."""
-    # DuckDB takes every path for a pattern, so wildcard characters in a name are bracketed.
-    patterns = (glob.escape(str(file)) for file in _files(folder))
-    if not (files := ", ".join(map(literal, patterns))):
+    # Writers give an unfinished file, or its folder, a name that starts with `_` or `.`.
+    found = (file.relative_to(folder) for file in sorted(folder.rglob("*.parquet")))
+    finished = (folder / file for file in found if not any(part[0] in "_." for part in file.parts))
+    if not (files := ", ".join(literal(literal_path(file)) for file in finished)):
         return None
     return _typed(f"read_parquet([{files}], union_by_name = true, hive_partitioning = false)", columns)
 
 
 def _typed(rows: str, columns: Mapping[str, str]) -> str:
-    """`served` is the one column that may be absent."""
     typed = ", ".join(f"{name}::{kind} as {name}" for name, kind in columns.items())
-    return (
-        f"(select {typed} from (from {rows} union all by name (select null::varchar as served where false)))"
-    )
+    return f"(select {typed} from {with_served(rows)})"
 
 
 def export_parquet(store: Store, folder: Path) -> Moved:
     """Add to a folder whatever it lacks. It may be in use as a Spark store, so nothing there is replaced."""
     # A journal that is still being written would be exported with part of its spend, and never corrected.
     journaled, finished = store.journaled(), store.journaled(only_finished=True)
-    counts = []
     with store.database.open() as connection:
-        for name, columns, keys, rows in (
-            (
-                ANSWERS_FOLDER,
-                ANSWER_COLUMNS,
-                "question, state_high, state_low",
-                everything(connection, journaled),
-            ),
-            (LEDGER_FOLDER, LEDGER_COLUMNS, "entry", whole_ledger(connection, finished)),
-        ):
-            (folder / name).mkdir(parents=True, exist_ok=True)
-            present = _read(folder / name, columns)
-            lacking = f"{rows} anti join {present} using ({keys})" if present else rows
-            file = folder / name / f"{uuid.uuid4().hex}.parquet"
-            draft = file.with_name(f".{file.name}")
-            [(count,)] = connection.execute(
-                f"copy (select {', '.join(columns)} from {lacking}) to {literal(draft)} (format parquet)"
-            ).fetchall()
-            if count or not present:
-                draft.rename(file)
-            draft.unlink(missing_ok=True)
-            counts.append(count)
-    return Moved(*counts)
+        answers, ledger = _all_answers(connection, journaled), whole_ledger(connection, finished)
+        if present := _read(folder / ANSWERS_FOLDER, ANSWER_COLUMNS):
+            new = f"{answers} anti join {present} using ({ANSWER_KEY})"
+            _refuse_other_versions(connection, new, present, folder, "Export to a new folder.")
+        return Moved(
+            _export(connection, answers, folder / ANSWERS_FOLDER, ANSWER_COLUMNS, ANSWER_KEY),
+            _export(connection, ledger, folder / LEDGER_FOLDER, LEDGER_COLUMNS, "entry"),
+        )
 
 
-def everything(connection: DuckDBPyConnection, journaled: Entries) -> str:
+def _export(
+    connection: DuckDBPyConnection, rows: str, folder: Path, columns: Mapping[str, str], key: str
+) -> int:
+    folder.mkdir(parents=True, exist_ok=True)
+    present = _read(folder, columns)
+    new = f"{rows} anti join {present} using ({key})" if present else rows
+    file = folder / f"{uuid.uuid4().hex}.parquet"
+    draft = file.with_name(f".{file.name}")
+    [(count,)] = connection.execute(
+        f"copy (select {', '.join(columns)} from {new}) to {literal(draft)} (format parquet)"
+    ).fetchall()
+    if count or not present:
+        draft.rename(file)
+    draft.unlink(missing_ok=True)
+    return int(count)
+
+
+def _refuse_other_versions(
+    connection: DuckDBPyConnection, new: str, present: str, target: Path, advice: str
+) -> None:
+    """All the answers to one question must come from one version of its model."""
+    for model, added, kept in connection.execute(f"""
+        with added as (select distinct question, model, served from {new} where served is not null)
+        select distinct model, added.served, kept.served
+        from added join (
+            select question, served from added union select question, served from {present}
+        ) as kept on added.question = kept.question and added.served != kept.served
+        order by all
+    """).fetchall():
+        # A server that only repeats the name that it was asked for says nothing about its version.
+        if len({_version(added), _version(kept)} - {_version(model.split(":", 1)[-1])}) > 1:
+            raise StoreError(
+                f"{target} would mix answers from {added!r:.100} and {kept!r:.100}, two versions of "
+                f"{model}; nothing was added. {advice}"
+            )
+
+
+def _version(name: str) -> str:
+    """A model's name without the vendor, tag or file type that some servers add."""
+    return re.sub(r"(:.*|\.gguf)$", "", name.rpartition("/")[2].casefold())
+
+
+def _all_answers(connection: DuckDBPyConnection, journaled: Entries) -> str:
     """SQL for the table's answers together with those still in journals."""
     if not journaled.answers:
         return ANSWERS
     connection.register("journaled", journaled.answer_table())
-    keys = "question, state_high, state_low"
-    recent = f"select distinct on ({keys}) * from journaled anti join store.answers using ({keys})"
-    return f"(from {ANSWERS} union all by name {recent})"
+    recent = (
+        f"select distinct on ({ANSWER_KEY}) * from journaled anti join store.answers using ({ANSWER_KEY})"
+    )
+    return f"(from {ANSWERS} union all by name {new})"
 
 
 def import_parquet(store: Store, folder: Path) -> Moved:
-    answers, ledger = (
-        _read(folder / ANSWERS_FOLDER, ANSWER_COLUMNS),
-        _read(folder / LEDGER_FOLDER, LEDGER_COLUMNS),
-    )
-    if answers is None:
+    if (answers := _read(folder / ANSWERS_FOLDER, ANSWER_COLUMNS)) is None:
         raise StoreError(
             f"{folder} has no {ANSWERS_FOLDER}/*.parquet; nothing imported. Give a `hunch store export`."
         )
     with store.database.open(write=True) as connection:
-        return _add_checked(connection, answers, ledger, folder)
+        return _add_checked(store, connection, answers, _read(folder / LEDGER_FOLDER, LEDGER_COLUMNS), folder)
 
 
 def import_answers(store: Store, answers: pa.Table) -> int:
     """Add rows in the shape of the `answers` table, and count those that were new."""
     with store.database.open(write=True) as connection:
         connection.register("given", answers)
-        return _add_checked(connection, _typed("given", ANSWER_COLUMNS), None, "The import").answers
+        return _add_checked(store, connection, _typed("given", ANSWER_COLUMNS), None, "The import").answers
 
 
-def _add_checked(connection: DuckDBPyConnection, answers: str, ledger: str | None, origin: object) -> Moved:
-    [(unsound,)] = connection.execute(
-        f"select count(*) from {answers} where ({_SOUND}) is not true"
+def _add_checked(
+    store: Store, connection: DuckDBPyConnection, answers: str, ledger: str | None, origin: object
+) -> Moved:
+    [(invalid,)] = connection.execute(
+        f"select count(*) from {answers} where ({_IS_VALID}) is not true"
     ).fetchall()
-    if unsound:
-        raise StoreError(f"{origin} has {unsound:,} answers that are not probabilities; nothing imported.")
+    if invalid:
+        raise StoreError(f"{origin} has {invalid:,} answers that are not probabilities; nothing imported.")
+    new = f"{answers} anti join store.answers using ({ANSWER_KEY})"
+    advice = "Remove one version's answers where they are stored, with `hunch store prune --model`."
+    _refuse_other_versions(connection, new, _all_answers(connection, store.journaled()), store.path, advice)
     return Moved(*add_rows(connection, answers, ledger))
 
 
@@ -151,11 +178,11 @@ def prune(store: Store, *, model: str | None, older_than: timedelta | None, dry_
 
     store.writer.checkpoint()
     with store.database.open(write=not dry_run, removing=True) as connection:
-        rows = everything(connection, store.journaled())
+        rows = _all_answers(connection, store.journaled())
         [(count,)] = connection.execute(f"select count(*) from {rows} where {matching}", values).fetchall()
         if not dry_run:
             connection.execute(f"delete from store.answers where {matching}", values).fetchall()
-            for journal in journals_in(store.database.folder):
+            for journal in store.database.journals():
                 remove_answers(journal, matches)
     if count and not dry_run:
         store.database.compact()
@@ -167,5 +194,5 @@ def answers_by_model(store: Store) -> pa.Table:
     with store.database.open() as connection:
         return connection.sql(f"""
             select model, count(distinct question) as questions, count(*) as answers, max(asked_at) as newest
-            from {everything(connection, journaled)} group by model order by model
+            from {_all_answers(connection, journaled)} group by model order by model
         """).to_arrow_table()

@@ -10,7 +10,7 @@ from contextlib import suppress
 from hunch_duckdb.errors import StoreError
 from hunch_duckdb.process import ForkSafeLock
 from hunch_duckdb.store.database import Database, add_rows
-from hunch_duckdb.store.journal import Entries, JournalFile, discard, is_abandoned, journals_in, read_from
+from hunch_duckdb.store.journal import JournalFile, discard, is_abandoned, read_journals
 from hunch_duckdb.store.location import make_ignored_folder
 from hunch_duckdb.store.served import ServedVersions
 
@@ -37,15 +37,13 @@ class Writer:
         """On return the lines survive this process, however it ends."""
         with self._appending, self._database.translating_errors():
             if self._journal and not self._journal.is_in_place():
-                self._journal.release()
-                self._journal = None
-            journal = self._journal or self._start()
+                self._end_journal()
+            journal = self._journal or self._start_journal()
             try:
                 journal.append(lines)
             except BaseException:
-                # Nothing may follow half a line.
-                self._journal = None
-                journal.release()
+                # The line may be half written, so the next one goes to a new journal.
+                self._end_journal()
                 raise
 
     def sync(self) -> None:
@@ -58,11 +56,10 @@ class Writer:
         """Move this process's journal, and any that others abandoned, into the tables."""
         with self._checkpointing:
             with self._appending:
-                if self._journal:
-                    self._journal.release()
+                self._end_journal()
                 if self._timer:
                     self._timer.cancel()
-                self._journal = self._timer = None
+                self._timer = None
             try:
                 self._checkpoint_abandoned(wait)
             finally:
@@ -78,7 +75,12 @@ class Writer:
         except StoreError as error:
             log.info("Answers stay in the journal for now, and are read from there. %s", error)
 
-    def _start(self) -> JournalFile:
+    def _end_journal(self) -> None:
+        journal, self._journal = self._journal, None
+        if journal:
+            journal.release()
+
+    def _start_journal(self) -> JournalFile:
         make_ignored_folder(self._database.folder)
         self._journal = JournalFile(self._database.folder)
         if self._timer is None:
@@ -90,13 +92,11 @@ class Writer:
         return self._journal
 
     def _checkpoint_abandoned(self, wait: bool) -> None:
-        if not journals_in(self._database.folder):
+        if not self._database.journals():
             return
         with self._database.open(write=True, wait=wait) as connection:
-            finished = [path for path in journals_in(self._database.folder) if is_abandoned(path)]
-            entries = Entries()
-            for path in finished:
-                entries.add(path, read_from(path)[0])
+            finished = [path for path in self._database.journals() if is_abandoned(path)]
+            entries = read_journals(finished)
             if entries.answers:
                 connection.register("new_answers", entries.answer_table())
             connection.register("new_ledger", entries.ledger_table())

@@ -4,7 +4,7 @@
 It is an archive because the store is mostly empty blocks, and hides itself from git.
 
 - `.hunch/store.duckdb`: `hunch run --sample 50` of the 60 rows. A process then asked about the other ten and
-  ended without folding, so they wait in a journal.
+  ended without a checkpoint, so they wait in a journal.
 - `export/`, `triage.reviews.csv`, `.hunch/target/triage.json` and `students/`: `hunch store export`,
   `review`, `test` and `distill`, on a copy of that store.
 - `answers.json`: what `register` returned for each row from the three specs, and the ledger.
@@ -62,7 +62,7 @@ def answers(con, spec):
         [["store", "--store", "new.duckdb", "merge", ".hunch/store.duckdb"]],
         [["store", "export", "export"], ["store", "--store", "new.duckdb", "import", "export"]],
     ],
-    ids=["as it is", "folded", "imported", "merged", "exported onto the old export"],
+    ids=["as it is", "checkpointed", "imported", "merged", "exported onto the old export"],
 )
 def test_the_store_its_journal_and_its_export_hold_every_answer_and_charge(con, engine, released, commands):
     for command in commands:
@@ -70,6 +70,16 @@ def test_the_store_its_journal_and_its_export_hold_every_answer_and_charge(con, 
     pipeline = load("triage.yml", store="new.duckdb" if Path("new.duckdb").exists() else None)
     assert_holds(answers(con, pipeline), released["hosted"])
     assert_holds(pipeline.store.ledger().to_pylist(), released["ledger"])
+    assert not engine.calls
+
+
+def test_a_journal_beside_a_link_to_the_store_is_read(con, engine, released, store_path, monkeypatch):
+    monkeypatch.delenv("HUNCH_STORE")
+    store_path.symlink_to(store_path.rename(Path("shared.duckdb").resolve()))
+    assert_holds(answers(con, "triage.yml"), released["hosted"])
+    hunch("store")
+    assert not list(store_path.parent.rglob("*.jsonl"))
+    assert_holds(load("triage.yml", store="shared.duckdb").store.ledger().to_pylist(), released["ledger"])
     assert not engine.calls
 
 

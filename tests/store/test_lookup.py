@@ -74,7 +74,7 @@ def test_another_server_is_another_answer(engine, monkeypatch):
         assert len(other.calls) == len(engine.calls) == 1
 
 
-def test_small_and_large_lookups_agree_and_see_later_folds(con, engine):
+def test_small_and_large_lookups_agree_and_see_later_checkpoints(con, engine):
     register(con, writer := load(spec(questions=THREE)))
     expected = judge_rows(con, 300)
     writer.store.writer.checkpoint()

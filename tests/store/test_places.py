@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -56,16 +57,18 @@ CHANGES = {
 
 
 @pytest.mark.parametrize(
-    ("change", "folded"),
-    [(name, folded) for name in CHANGES for folded in (True, False) if folded or "file" not in name],
+    ("change", "in_tables"),
+    [(name, in_tables) for name in CHANGES for in_tables in (True, False) if in_tables or "file" not in name],
 )
-def test_a_live_process_notices_that_its_answers_are_gone(con, engine, store_path, tmp_path, change, folded):
+def test_a_live_process_notices_that_its_answers_are_gone(
+    con, engine, store_path, tmp_path, change, in_tables
+):
     register(con, pipeline := load(spec()))
     pipeline.store.create()
     backup = shutil.copytree(store_path.parent, tmp_path / "backup")
     engine.odds = lambda *_: 0.9
     assert judge_rows(con, 2)[0] == judge(spec(), body="row 0.")
-    if folded:
+    if in_tables:
         pipeline.store.writer.checkpoint()
     CHANGES[change](store_path, backup)
     engine.odds = lambda *_: 0.1
@@ -73,6 +76,27 @@ def test_a_live_process_notices_that_its_answers_are_gone(con, engine, store_pat
     assert [each["urgent"]["label"] for each in judge_rows(con, 3)] == ["no"] * 3
     pipeline.store.writer.checkpoint()
     assert (len(engine.calls), held(store_path)) == (5, 3)
+
+
+@pytest.mark.parametrize("change", ["pruned", "deleted"])
+def test_answers_that_vanish_during_a_batch_are_asked_again(con, engine, store_path, monkeypatch, change):
+    monkeypatch.setenv("HUNCH_CONCURRENCY", "1")
+    engine.fault = lambda call, _: CHANGES[change](store_path, None) and None if call.number == 10 else None
+    register(con, spec())
+    assert all(judge_rows(con, 20))
+    assert 20 < len(engine.calls) <= 30
+
+
+def test_stores_in_rotation_keep_one_journal_and_timer_each(engine, tmp_path, monkeypatch):
+    monkeypatch.setattr("hunch_duckdb.store.writer._CHECKPOINT_AFTER_SECONDS", 3600)
+    paths, before = [tmp_path / str(n) / "store.duckdb" for n in range(6)], set(threading.enumerate())
+    for n, path in enumerate(paths * 3):
+        judge(load(spec(), store=path), body=f"row {n}.")
+    timers = [each for each in set(threading.enumerate()) - before if isinstance(each, threading.Timer)]
+    assert len(timers) == len(list(tmp_path.rglob("*.jsonl"))) == len(paths)
+    for path in paths:
+        Store(path).writer.checkpoint()
+    assert not list(tmp_path.rglob("*.jsonl"))
 
 
 def test_stored_rows_do_not_open_a_store_that_has_only_grown(con, engine, monkeypatch):

@@ -1,6 +1,6 @@
 """The promises hold, by the server's own log, whatever happens in whatever order.
 
-That includes queries, faults, interrupts, forks, folds, restarts, a changed cap and a replaced store.
+That includes queries, faults, interrupts, forks, checkpoints, restarts, a changed cap and a replaced store.
 """
 
 import itertools
@@ -40,7 +40,7 @@ CAP = st.sampled_from([0.0001, 0.0003, 1.0])
 STEP = st.one_of(
     QUERY,
     QUERY,
-    st.tuples(st.sampled_from(["fold", "back_up", "restore", "delete"])),
+    st.tuples(st.sampled_from(["checkpoint", "back_up", "restore", "delete"])),
     st.tuples(st.just("restart"), st.sampled_from(["fail", "null"])),
     st.tuples(st.just("set_cap"), CAP),
 )
@@ -66,7 +66,7 @@ class World:
         self.cap = cap
         self.monkeypatch.setenv("HUNCH_MAX_COST", str(cap))
 
-    def fold(self):
+    def checkpoint(self):
         self.pipeline.store.writer.checkpoint()
 
     def back_up(self):
@@ -124,7 +124,7 @@ class World:
         assert self.engine.spent <= self.budget.spent - before + (left if child else 0) + 1e-12
 
     def fork(self, start, count):
-        """The child asks about the same rows at the same time, and dies without folding."""
+        """The child asks about the same rows at the same time, and dies without a checkpoint."""
         if child := os.fork():
             return child
         code = 1
@@ -157,7 +157,7 @@ def test_nothing_is_lost_paid_twice_stored_bad_or_spent_past_the_cap(
     con, engine, tmp_path_factory, monkeypatch, steps, cap
 ):
     monkeypatch.setattr(process_budget, "spent", 0.0)
-    # A fold in the background would race with the copying.
+    # A checkpoint in the background would race with the copying.
     monkeypatch.setattr("hunch_duckdb.store.writer._CHECKPOINT_AFTER_SECONDS", 3600)
     world, forked_or_replaced = World(con, engine, tmp_path_factory.mktemp("case"), monkeypatch), False
     world.set_cap(cap)
@@ -167,7 +167,7 @@ def test_nothing_is_lost_paid_twice_stored_bad_or_spent_past_the_cap(
         else:
             getattr(world, kind)(*arguments)
         forked_or_replaced |= kind in ("query and fork", "restore", "delete")
-    world.fold()
+    world.checkpoint()
     ledger = world.pipeline.store.ledger().to_pylist()
     assert sum(entry["requests"] for entry in ledger) == world.requests
     assert forked_or_replaced or sum(entry["dollars"] for entry in ledger) == pytest.approx(

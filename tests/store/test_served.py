@@ -2,6 +2,7 @@
 
 import pytest
 
+from hunch_duckdb.errors import StoreError
 from hunch_duckdb.store import transfer
 from hunch_duckdb.store.journal import Answer, Entries, answer_line
 from hunch_duckdb.store.store import Store
@@ -18,9 +19,9 @@ def store(store_path):
     return store
 
 
-@pytest.mark.parametrize("folded", [False, True])
-def test_it_travels_with_the_answer_and_is_pruned_with_it(store, tmp_path, folded):
-    if folded:
+@pytest.mark.parametrize("in_tables", [False, True])
+def test_it_travels_with_the_answer_and_is_pruned_with_it(store, tmp_path, in_tables):
+    if in_tables:
         store.writer.checkpoint()
     transfer.export_parquet(store, tmp_path / "export")
     transfer.import_parquet(imported := Store(tmp_path / "imported.duckdb"), tmp_path / "export")
@@ -45,3 +46,30 @@ def test_an_import_may_lack_it(store):
     table = Entries([Answer(ONE, 9, 9, [0.5], "new", 0)]).answer_table().drop_columns("served")
     assert transfer.import_answers(store, table) == 1
     assert store.writer.served_versions([ONE]) == {"may"}
+
+
+def store_with(path, served):
+    (store := Store(path)).create()
+    store.writer.append(answer_line("openai:m", (7, 7), {ONE: [0.5]}, served))
+    return store
+
+
+@pytest.mark.parametrize("in_tables", [False, True])
+def test_no_transfer_mixes_two_versions(store, tmp_path, in_tables):
+    transfer.export_parquet(other := store_with(tmp_path / "other.duckdb", "july"), tmp_path / "export")
+    if in_tables:
+        store.writer.checkpoint()
+    for move, place in [
+        (transfer.merge, other),
+        (transfer.import_parquet, tmp_path / "export"),
+        (transfer.export_parquet, tmp_path / "export"),
+    ]:
+        with pytest.raises(StoreError, match=r"would mix answers from '(july|may)' and '(july|may)'"):
+            move(store, place)
+    assert store.writer.served_versions([ONE]) == {"may"}
+    assert transfer.import_parquet(Store(tmp_path / "new.duckdb"), tmp_path / "export").answers == 1
+
+
+@pytest.mark.parametrize("served", ["may", "vendor/MAY:latest", "m", None])
+def test_the_same_version_or_an_unknown_one_is_merged(store, tmp_path, served):
+    assert transfer.merge(store, store_with(tmp_path / "other.duckdb", served)).answers == 1

@@ -129,7 +129,7 @@ def test_another_holder_is_waited_for_and_then_named(engine, python, store_path,
     assert len(engine.calls) == 1
 
 
-def test_a_reader_elsewhere_only_delays_the_fold(engine, python, store_path):
+def test_a_reader_elsewhere_only_delays_the_checkpoint(engine, python, store_path):
     (first := load(spec())).store.create()
     reader = python(
         f"import duckdb; c = duckdb.connect({str(store_path)!r}, True); print(flush=True); input()"
@@ -168,7 +168,7 @@ def test_an_unreadable_store_is_neither_taken_for_empty_nor_overwritten(engine, 
     assert (engine.calls, store_path.read_bytes()) == ([], before)
 
 
-def test_folding_a_journal_twice_counts_it_once(engine, store_path):
+def test_checkpointing_a_journal_twice_counts_it_once(engine, store_path):
     judge(pipeline := load(spec()), body="x")
     [journal] = store_path.parent.rglob("*.jsonl")
     content = journal.read_bytes()
