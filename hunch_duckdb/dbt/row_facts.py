@@ -1,13 +1,14 @@
 """What a test needs to know of a model's row and SQL cannot work out, as a struct keyed by judgment."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cache, lru_cache
 
 import pyarrow as pa
 
 from hunch_duckdb.measure.database import MetricsDatabase
 from hunch_duckdb.measure.gather import learned_rows
-from hunch_duckdb.measure.reviews import load_reviews, reviews_path
+from hunch_duckdb.measure.orphans import load_verdicts
+from hunch_duckdb.measure.reviews import reviews_path
 from hunch_duckdb.pipeline.batch import JudgedBatch, answer_type
 from hunch_duckdb.pipeline.pipeline import Pipeline
 from hunch_duckdb.spec.project import Judgment, Project
@@ -48,18 +49,19 @@ def facts(pipeline: Pipeline, judged: JudgedBatch) -> pa.Array:
 
 
 def _earlier(judgment: Judgment, judged: JudgedBatch) -> pa.Array:
-    if not (path := reviews_path(judgment)).exists():
+    files = {reviews_path(judgment), *judgment.base.glob("*.reviews.csv")}
+    if not (modified := frozenset((file, file.stat().st_mtime_ns) for file in files if file.exists())):
         return pa.nulls(judged.size, pa.string())
-    return _recogniser(judgment, path.stat().st_mtime_ns)(judged)
+    return _recogniser(judgment, modified)(judged)
 
 
 @lru_cache(32)
-def _recogniser(judgment: Judgment, modified: int) -> Callable[[JudgedBatch], pa.Array]:
-    """The file is read once, not for each batch."""
+def _recogniser(judgment: Judgment, modified: Hashable) -> Callable[[JudgedBatch], pa.Array]:
+    """Cached, so that the review files are read again only when they have been modified."""
     from hunch_duckdb.measure.recognition import Recogniser
 
     with MetricsDatabase() as db:
-        verdicts = load_reviews(db, judgment)
+        verdicts, _ = load_verdicts(db, judgment)
     return Recogniser(judgment, [] if verdicts is None else verdicts.to_pylist()).earlier
 
 

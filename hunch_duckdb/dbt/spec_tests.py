@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
-import pyarrow as pa
-
 from hunch_duckdb.dbt.functions import Function
 from hunch_duckdb.dbt.staleness import staleness_checks
 from hunch_duckdb.display import printable
@@ -15,15 +13,16 @@ from hunch_duckdb.errors import HunchError, suggest
 from hunch_duckdb.measure.database import MetricsDatabase
 from hunch_duckdb.measure.examples import ask_examples, example_checks
 from hunch_duckdb.measure.macros import Macros
+from hunch_duckdb.measure.orphans import load_verdicts
 from hunch_duckdb.measure.plan import Layout, plan_checks
 from hunch_duckdb.measure.recognition import Recogniser
-from hunch_duckdb.measure.reviews import load_reviews, reviewed_questions
+from hunch_duckdb.measure.reviews import reviewed_questions
 from hunch_duckdb.pipeline.run import Run
 from hunch_duckdb.spec.project import Judgment
 from hunch_duckdb.spec.quoting import identifier, literal
 
 _MODEL, _ROWS = "_hunch_model", "_hunch_rows"
-_TYPES = {"line": "bigint", "drawn_from": "bigint"}
+_TYPES = {"line": "bigint", "drawn_from": "bigint", "orphaned": "boolean"}
 
 
 def find_tested(functions: Mapping[str, Function], name: str) -> tuple[Function, list[Judgment]]:
@@ -46,6 +45,11 @@ class SpecTests:
         self._function, self._judgments, self._prefix = function, judgments, prefix
         self._macros = Macros()
         self._needs_facts = False
+        with MetricsDatabase() as db:
+            lineage = dict.fromkeys(above for each in judgments for above in each.lineage)
+            loaded = {judgment.name: load_verdicts(db, judgment) for judgment in lineage}
+        self._verdicts = {name: verdicts for name, (verdicts, _) in loaded.items() if verdicts is not None}
+        self._warnings = [warning for _, warnings in loaded.values() for warning in warnings]
 
     def plan(self, relation: str, answers: str, run: Run | None) -> dict[str, Any]:
         """`sql` gives a row for each check, and `notes` are for the log. With `run`, examples are asked."""
@@ -63,7 +67,7 @@ class SpecTests:
         union = "\nunion all by name\n".join(checks)
         tables = self._tables(relation, answers).items()
         sql = f"with {', '.join(f'{name} as materialized ({rows})' for name, rows in tables)}\n{union}"
-        return {"sql": sql, "notes": list(self._notes())}
+        return {"sql": sql, "notes": [*self._warnings, *self._notes()]}
 
     def _checks(self, judgment: Judgment) -> Iterator[str]:
         layout = Layout(
@@ -172,13 +176,6 @@ class SpecTests:
             tables[last := f"_with{name}"] = joined
         tables[_ROWS] = tables.pop(last)
         return tables
-
-    @cached_property
-    def _verdicts(self) -> dict[str, pa.Table]:
-        with MetricsDatabase() as db:
-            lineage = dict.fromkeys(above for each in self._judgments for above in each.lineage)
-            loaded = {judgment.name: load_reviews(db, judgment) for judgment in lineage}
-        return {name: verdicts for name, verdicts in loaded.items() if verdicts is not None}
 
     @cached_property
     def _reviewed(self) -> dict[tuple[str, str], str]:

@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 from hunch_duckdb.display import counted
 from hunch_duckdb.errors import SourceError
 from hunch_duckdb.measure.database import MetricsDatabase
+from hunch_duckdb.measure.orphans import load_verdicts
 from hunch_duckdb.measure.plan import Layout, Subject, plan_subjects, stand_in_answer
-from hunch_duckdb.measure.reviews import load_reviews, reviewed_questions, reviews_path
+from hunch_duckdb.measure.reviews import reviewed_questions, reviews_path
 from hunch_duckdb.pipeline.batch import JudgedBatch
 from hunch_duckdb.pipeline.decisions import Mask
 from hunch_duckdb.sources.needed import needed_columns
@@ -53,6 +54,7 @@ class EvaluationTable:
         """By judgment and question, the rows whose verdict was given on other text."""
         self.rowless: dict[tuple[str, str], int] = {}
         """Likewise, the verdicts on rows that are not here."""
+        self._warnings: dict[str, list[str]] = {}
         self._add_keys()
         for judgment in self.project.judgments.values():
             self._add_judgment(judgment)
@@ -68,7 +70,12 @@ class EvaluationTable:
         )
 
     def subjects(self, judgment: Judgment) -> list[Subject]:
+        self.warn_of_orphans(judgment)
         return plan_subjects(judgment, self.layout, self.db.macros)
+
+    def warn_of_orphans(self, judgment: Judgment) -> None:
+        for warning in self._warnings.pop(judgment.name, ()):
+            log.warning("%s", warning)
 
     def gold(self, judgment: Judgment) -> dict[str, pa.Table]:
         """For each question, a row for each judged row. It needs no answers, and refuses unreadable gold.
@@ -182,7 +189,7 @@ class EvaluationTable:
 
     def _join_reviews(self, judgment: Judgment) -> None:
         db = self.db
-        verdicts = load_reviews(db, judgment)
+        verdicts, self._warnings[judgment.name] = load_verdicts(db, judgment)
         if verdicts is None or not (questions := reviewed_questions(judgment, verdicts)):
             return
         hashes = self._columns[self.state_hash(judgment)]
@@ -191,7 +198,7 @@ class EvaluationTable:
         if strays := verdicts.filter(pc.invert(pc.is_in(verdicts["state_hash"], today))).to_pylist():
             from hunch_duckdb.measure.recognition import Recogniser
 
-            recogniser = Recogniser(judgment, [each for each in strays if each["qid"] in questions])
+            recogniser = Recogniser(judgment, strays)
             earlier = pa.chunked_array(map(recogniser.earlier, self.batches), pa.string())
         columns = {
             "_n": self._columns["_n"],
@@ -242,6 +249,7 @@ def resolve_gold(judgment: Judgment, batches: Sequence[JudgedBatch]) -> dict[str
     """`Sheet.gold` for batches of one source: the gold column, overridden by the verdicts."""
     with MetricsDatabase() as db:
         evaluation = EvaluationTable(db, batches)
+        evaluation.warn_of_orphans(judgment)
         for question in judgment.questions:
             if lapsed := evaluation.lapsed.get((judgment.name, question)):
                 log.warning(

@@ -48,8 +48,8 @@ def reviews_path(judgment: Judgment) -> Path:
 class _File:
     """The file's text, with a header that names every one of `COLUMNS`."""
 
-    def __init__(self, judgment: Judgment) -> None:
-        self.path = path = reviews_path(judgment)
+    def __init__(self, judgment: Judgment, path: Path | None = None) -> None:
+        self.path = path = path or reviews_path(judgment)
         self.saved = path.read_bytes() if path.exists() else b""
         # These codecs keep a byte order mark in the text, so it is written back as it was.
         marks = {b"\xff\xfe": "utf-16-le", b"\xfe\xff": "utf-16-be"}
@@ -94,11 +94,11 @@ class _File:
             draft.replace(real)
 
 
-def load_reviews(db: MetricsDatabase, judgment: Judgment) -> pa.Table | None:
+def load_reviews(db: MetricsDatabase, judgment: Judgment, path: Path | None = None) -> pa.Table | None:
     """The verdicts as the `read_reviews` macro gives them, or None if there are none."""
-    path = reviews_path(judgment)
+    path = path or reviews_path(judgment)
     try:
-        file = _File(judgment)
+        file = _File(judgment, path)
         if not file.saved:
             return None
         # The copy has the whole header, which older files lack even where their lines have a `kind`.

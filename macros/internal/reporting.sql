@@ -47,7 +47,7 @@ explained as (
     select
         coverage._group,
         {%- for column in columns %}
-        case when measured.reason is null then measured."{{ column }}" end as "{{ column }}",
+        case when {{ "true" if column == "provisional" else "measured.reason is null" }} then measured."{{ column }}" end as "{{ column }}",
         {%- endfor %}
         {%- if summary %}
         coalesce(measured."rows", coverage.usable_rows, 0) as "rows",

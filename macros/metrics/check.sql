@@ -17,7 +17,15 @@
     {%- endfor -%}
     {%- if name == "min_accuracy" and review is not none -%}
         {%- if given.pop("group_by_columns", none) -%}{%- do hunch._refuse("`review` cannot be grouped.") -%}{%- endif -%}
-        {%- set measured = hunch.estimated_accuracy(relation, review=review, **given) -%}
+        {#- An audit that no longer counts cannot vouch for the rows, but a failure that it found stands. -#}
+        {%- set measured -%}
+            select * replace (coalesce(reason, if(
+                provisional + 1e-12 < {{ hunch._share("threshold", threshold) }}
+                    and value + 1e-12 >= {{ hunch._share("threshold", threshold) }},
+                'the last audit puts it at ' || round(provisional, 4) || ', and newer rows await `hunch review`', null
+            )) as reason)
+            from ({{ hunch.estimated_accuracy(relation, review=review, **given) }})
+        {%- endset -%}
     {%- else -%}
         {%- if review is not none -%}{%- do given.update({"gold": hunch.reviewed_gold(gold, review)}) -%}{%- endif -%}
         {%- set measured = hunch[name[4:]](relation, **given) -%}

@@ -17,7 +17,7 @@ with corrected as materialized (
 
 select * exclude (stands), 'reviews' as basis from corrected where stands
 union all by name
-select plain.*, 'gold' as basis, corrected.reason as missing
+select plain.*, 'gold' as basis, corrected.reason as missing, corrected.provisional
 from ({{ hunch.accuracy(relation, gold=hunch.reviewed_gold(gold, review), **shared) }}) as plain, corrected
 where not stands
 {%- endmacro %}

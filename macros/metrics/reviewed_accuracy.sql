@@ -79,7 +79,8 @@
         sampled as (
             select
                 drawn.* replace (audited and draw <= last_draw and coalesce(drawn_from >= least_size, true) as audited),
-                all_audits
+                all_audits,
+                drawn.audited as ever_audited
             from drawn
             inner join draws on drawn._group is not distinct from draws._group and drawn.stratum = draws.stratum
         ),
@@ -97,7 +98,9 @@
                 sum(if(correct is false, 0, weight)) as possibly_right,
                 sum(weight) filter (audited) as audited_total,
                 sum(if(correct, weight, 0)) filter (audited) / nullif(audited_total, 0) as share,
-                {{ hunch._effective_size("audited_total", "sum(weight * weight) filter (audited)") }} as size
+                {{ hunch._effective_size("audited_total", "sum(weight * weight) filter (audited)") }} as size,
+                audits < least(30, max(all_audits)) as lost_audits,
+                sum(if(correct, weight, 0)) filter (ever_audited) / nullif(sum(weight) filter (ever_audited), 0) as old_share
             from sampled
             group by _group, stratum
         ),
@@ -107,9 +110,18 @@
             select
                 *,
                 if(outgrown, ' (the last one missed too many of today''s rows)', '') as note,
-                reviewed < stratum_rows and (share is null or outgrown) as unaudited
+                reviewed < stratum_rows and (share is null or outgrown) as unaudited,
+                {#- The estimate by every audit, outgrown or not. Where there is none, the key is believed. #}
+                sum(case
+                    when stratum = 'disagree' then known_right
+                    when old_share is not null then least(possibly_right, greatest(known_right, total * old_share))
+                    when stratum = 'agree' then possibly_right
+                end) over whole / sum(total) filter (stratum <> 'unkeyed' or old_share is not null) over whole as by_all_audits,
+                bool_or(old_share is not null) over whole as has_audits,
+                bool_or(lost_audits) over whole as any_lost
             from strata
-            qualify stratum <> 'unkeyed' or not unaudited or count(*) over (partition by _group) = 1
+            window whole as (partition by _group)
+            qualify stratum <> 'unkeyed' or not unaudited or count(*) over whole = 1
         )
 
         select
@@ -136,9 +148,10 @@
                     filter (stratum = 'agree' and unaudited),
                 max('no answer key and no random audit' || note) filter (stratum = 'unkeyed' and unaudited),
                 if(sum(total) = 0, 'every weight is 0', null)
-            ), '') as reason
+            ), '') as reason,
+            if(bool_or(has_audits) and (reason is not null or bool_or(any_lost)), max(by_all_audits), null) as provisional
         from counted
         group by _group
     {%- endset -%}
-    {{- hunch._report(graded, measure, ["value", "low", "high", "reviewed", "audits"], group_by_columns) -}}
+    {{- hunch._report(graded, measure, ["value", "low", "high", "reviewed", "audits", "provisional"], group_by_columns) -}}
 {% endmacro %}

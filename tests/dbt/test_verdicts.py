@@ -48,3 +48,8 @@ def test_verdicts_survive_and_lapse_in_dbt_as_on_the_command_line(project):
     [message] = re.findall(r"NOT MET on noted: t.urgent (.*)", run.output)
     assert message.startswith("min_accuracy is met only because 1 verdict lapsed")
     assert message in " ".join(project.hunch("test", "hunch/t.yml").output.split())
+
+    (project.folder / "hunch/t.reviews.csv").rename(project.folder / "hunch/old.reviews.csv")
+    run = project.dbt("test", "--select", "noted_spec")
+    assert run.statuses["noted_spec"] == "fail", run.output
+    assert "rename the file to t.reviews.csv" in run.output

@@ -116,13 +116,14 @@ def test_a_unions_verdicts_survive_a_change_in_a_branch(work):
     assert "urgent (yes/no, 2 rows with gold, 2 from reviews)" in work.hunch("test", path="p").output
 
 
-def test_lapsed_verdicts_cannot_hide_a_regression(work, engine):
+@pytest.mark.parametrize(("question", "file"), [("urgent", "t"), ("renamed", "t"), ("urgent", "renamed")])
+def test_lapsed_verdicts_cannot_hide_a_regression(work, engine, question, file):
     engine.odds = lambda text, question: 0.1 if question["instructions"] == "old" else 0.9
     work.rows([("text", "yes")] * 8)
     work.spec()
     work.spec("old", questions={"urgent": GOLDEN_URGENT | {"instructions": "old"}})
-    lines = (verdict_line(n, "earlier text", "labeled", "no") for n in range(1, 9))
-    (work.folder / "t.reviews.csv").write_text(HEADER + "".join(lines))
+    lines = (verdict_line(n, "earlier text", "labeled", "no", question=question) for n in range(1, 9))
+    (work.folder / f"{file}.reviews.csv").write_text(HEADER + "".join(lines))
     result = work.hunch("diff", "--against", "old/t.yml", "--fail-on-regression")
     assert (result.exit_code, "8 verdicts lapsed" in flat(result)) == (1, True)
 
@@ -137,4 +138,76 @@ def test_an_audit_of_a_whole_small_source_does_not_speak_for_a_large_one(work):
     work.hunch("review", "--limit", "1", keys="y")
     assert work.hunch("test").exit_code == 1
     work.hunch("review", keys="y" * 30)
+    assert work.hunch("test").exit_code == 0
+
+
+def edit(file, pattern, replacement):
+    file.write_text(re.sub(pattern, replacement, file.read_text(), flags=re.MULTILINE))
+
+
+def test_renaming_a_question_cannot_clear_its_failure(work):
+    overrule(work)
+    work.spec(questions={"pressing": GOLDEN_URGENT}, tests={"pressing": {"min_accuracy": 0.9}})
+    result = work.hunch("test")
+    assert (result.exit_code, flat(result).count("10 verdicts on 'urgent' that no spec reads")) == (1, 1)
+    work.hunch("review", "--limit", "1", keys="y")
+    assert "met only because 9 verdicts lapsed" in flat(work.hunch("test", "--source", "rows.csv"))
+    edit(work.folder / "t.reviews.csv", "^urgent", "pressing")
+    assert "no spec reads" not in flat(work.hunch("test"))
+    assert work.judgment["questions"]["pressing"]["gold"]["from_reviews"] == 10
+
+
+@pytest.mark.parametrize("question", ["urgent", "pressing"])
+def test_renaming_a_judgment_cannot_clear_its_failure(work, question):
+    overrule(work)
+    work.spec(questions={question: GOLDEN_URGENT}, tests={question: {"min_accuracy": 0.9}}, redact=["emails"])
+    edit(work.folder / "t.yml", r"(judgment\W+)t\b", r"\1renamed")
+    result = work.hunch("test")
+    assert (result.exit_code, "rename the file to renamed.reviews.csv" in flat(result)) == (1, True)
+    (work.folder / "t.reviews.csv").unlink()
+    assert work.hunch("test").exit_code == 0
+
+
+def test_a_removed_question_leaves_alone_one_that_was_reviewed_beside_it(work):
+    work.rows([("p=0.9", "yes")] * 3)
+    work.spec(**ACCURATE)
+    lines = [verdict_line(1, "p=0.9 (row 1)", "confirmed", "yes")]
+    lines += [verdict_line(n, f"p=0.9 (row {n})", "labeled", "no", question="gone") for n in (2, 3)]
+    (work.folder / "t.reviews.csv").write_text(HEADER + "".join(lines))
+    result = work.hunch("test")
+    assert (result.exit_code, "2 verdicts on 'gone'" in flat(result)) == (0, True)
+
+
+@pytest.mark.parametrize("shared", [{}, {"reviews": "t.reviews.csv", "questions": {"other": GOLDEN_URGENT}}])
+def test_verdicts_that_another_spec_reads_are_not_orphans(work, shared):
+    overrule(work)
+    path = work.spec(judgment="u", **shared)
+    assert not re.search("no spec reads|lapsed", flat(work.hunch("test", path=path.name)))
+
+
+@pytest.mark.parametrize("after", [{"redact": ["Falcon"]}, {"clip": {"body": 20}}])
+def test_a_new_key_and_new_text_together_cannot_clear_a_failure(work, after):
+    overrule(work, redact=["emails"])
+    work.spec(**ACCURATE, key="title", **after)
+    assert outcome(work) == (1, 0, 10)
+
+
+def test_keys_that_lost_their_leading_zeros_still_lapse(work):
+    (work.folder / "rows.csv").write_text("id,body,gold\n00,p=0.9 a,yes\n01,p=0.9 b,yes\n")
+    work.spec(**ACCURATE)
+    lines = (verdict_line(n, "earlier text", "labeled", "no") for n in (0, 1))
+    (work.folder / "t.reviews.csv").write_text(HEADER + "".join(lines))
+    assert outcome(work) == (1, 0, 2)
+
+
+@pytest.mark.parametrize("added", [[("p=0.9", "yes")] * 200, [("p=0.9", "no")]])
+def test_new_rows_cannot_clear_a_failed_audit(work, added):
+    audited = [("p=0.9", "yes")] * 200
+    work.spec(**ACCURATE)
+    work.rows(audited)
+    work.hunch("review", keys="n" * 12 + "q")
+    work.rows(audited + added)
+    result = work.hunch("test")
+    assert (result.exit_code, "the last audit puts it at 0" in flat(result)) == (1, True)
+    work.hunch("review", "--audit", "200", keys="y" * 200)
     assert work.hunch("test").exit_code == 0
