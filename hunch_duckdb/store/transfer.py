@@ -121,9 +121,7 @@ def _all_answers(connection: DuckDBPyConnection, journaled: Entries) -> str:
     if not journaled.answers:
         return ANSWERS
     connection.register("journaled", journaled.answer_table())
-    recent = (
-        f"select distinct on ({ANSWER_KEY}) * from journaled anti join store.answers using ({ANSWER_KEY})"
-    )
+    new = f"select distinct on ({ANSWER_KEY}) * from journaled anti join store.answers using ({ANSWER_KEY})"
     return f"(from {ANSWERS} union all by name {new})"
 
 
