@@ -1,1 +1,1 @@
-"""A source's rows with the pipeline that judges them, as the command line works on them."""
+"""Joins a source's rows to the pipeline that judges them, for the command line."""

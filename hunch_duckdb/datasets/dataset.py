@@ -1,4 +1,4 @@
-"""A project's sources through the pipeline, with everything checked and priced before anything is bought."""
+"""Runs a project's sources through the pipeline. They are checked and priced before anything is asked."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence

@@ -12,7 +12,8 @@ from hunch_duckdb.pipeline.batch import JudgedBatch
 from hunch_duckdb.pipeline.checks import load_project
 from hunch_duckdb.pipeline.pipeline import Pipeline
 from hunch_duckdb.pipeline.run import Run
-from hunch_duckdb.sources.names import fold, missing_column
+from hunch_duckdb.sources.names import fold
+from hunch_duckdb.sources.needed import missing_column
 from hunch_duckdb.spec.loading import is_spec_name
 from hunch_duckdb.spec.project import Judgment, Project
 

@@ -1,1 +1,1 @@
-"""Reading the rows that a spec's `source` names."""
+"""Reads the rows that a spec's `source` names, and writes tables of results."""

@@ -1,4 +1,4 @@
-"""Parses CSV records, and finds a file's header and delimiter. Lint imports this: keep it light."""
+"""Parses CSV records, and finds a file's header and delimiter."""
 
 import re
 from collections import Counter
@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from hunch_duckdb.errors import SourceError
-from hunch_duckdb.sources.location import bounded_lines, open_text
 from hunch_duckdb.sources.names import fold
+from hunch_duckdb.sources.text import bounded_lines, open_text
 from hunch_duckdb.spec.models import MAX_CELL_BYTES, CsvSettings
 
 _DELIMITERS = (",", ";", "\t", "|")

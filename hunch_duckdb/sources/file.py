@@ -3,28 +3,41 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from pathlib import Path
-
-import pyarrow as pa
+from typing import TYPE_CHECKING, NamedTuple
 
 from hunch_duckdb.errors import SourceError
 from hunch_duckdb.sources.names import Spelling
+from hunch_duckdb.spec.models import CsvSettings
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 BATCH_ROWS = 16_384
 BATCH_CHARACTERS = 2**24
+
+
+class ReadOptions(NamedTuple):
+    csv: CsvSettings
+    key: str | None
+    wanted: Sequence[str]  # the columns that the spec names
+    spelling: Spelling
 
 
 @dataclass(frozen=True)
 class SourceFile:
     """The rows of one file. Batches hold text or NULL, and may differ in their columns."""
 
-    batches: Iterable[pa.RecordBatch]
-    place_of: Callable[[int], str]  # a row's index -> where a person finds it
+    batches: Iterable["pa.RecordBatch"]
+    place_of: Callable[[int], str]  # says where a person finds the row with this index
     counts: Counter[str] = field(default_factory=Counter)  # complete once the batches are read
-    file: Path | None = None  # unset for traces, whose files are read as one
+    path: Path | None = None  # unset for traces, whose files are read as one
 
 
-def text_batch(names: Sequence[str], columns: Iterable[Sequence[str | None]]) -> pa.RecordBatch:
+def text_batch(names: Sequence[str], columns: Iterable[Sequence[str | None]]) -> "pa.RecordBatch":
+    import pyarrow as pa
+
     return pa.record_batch([pa.array(column, pa.string()) for column in columns], names=list(names))
 
 
@@ -42,7 +55,7 @@ def _in_groups(rows: Iterable[list[str | None]]) -> Iterator[list[list[str | Non
 
 def batches_of_mappings(
     rows: Iterable[Mapping[str, str | None]], spelling: Spelling, place_of: Callable[[int], str]
-) -> Iterator[pa.RecordBatch]:
+) -> Iterator["pa.RecordBatch"]:
     """Rows may differ in their keys: a key that a row lacks is NULL."""
     positions: dict[str, int] = {}
 
@@ -64,12 +77,9 @@ def batches_of_mappings(
 
     done = 0
     for group in _in_groups(aligned()):
-        width = len(group[-1])
+        columns = list(zip_longest(*group))
         try:
-            batch = text_batch(
-                list(positions)[:width],
-                zip(*(row + [None] * (width - len(row)) for row in group), strict=True),
-            )
+            batch = text_batch(list(positions)[: len(columns)], columns)
         except UnicodeEncodeError as error:
             index = done + next(i for i, row in enumerate(group) if error.object in row)
             raise SourceError(

@@ -1,34 +1,13 @@
-"""What a `source` points at: its kind and its files."""
+"""Finds the files that a `source` names."""
 
 import glob
-import gzip
-import json
 import os
-import re
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
 from fnmatch import fnmatch
-from functools import partial
-from io import TextIOWrapper
 from pathlib import Path
-from typing import Literal
 
 from hunch_duckdb.errors import SourceError
-from hunch_duckdb.spec.models import MAX_CELL_BYTES
+from hunch_duckdb.sources.formats import CALL, Location, format_of_call, format_of_file, suffix_of
 
-Kind = Literal["csv", "jsonl", "parquet", "duckdb", "py", "otel"]
-
-MAX_ROW_BYTES = 4 * MAX_CELL_BYTES
-
-_BY_SUFFIX: dict[str, Kind] = {
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".json": "jsonl",
-    ".parquet": "parquet",
-    ".pq": "parquet",
-}
 _UNREADABLE = {
     **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods", ".numbers"], "Save the sheet as CSV UTF-8."),
     **dict.fromkeys([".duckdb", ".db"], "Name a table: duckdb(file:table)."),
@@ -36,32 +15,20 @@ _UNREADABLE = {
 }
 
 
-@dataclass(frozen=True)
-class Location:
-    kind: Kind
-    path: Path
-    member: str = ""  # the table or the function
-
-
 def locate(source: str, base: Path) -> list[Location]:
     """One location for each file of the source, in the order of their paths."""
-    call = re.fullmatch(r"(\w+)\((.*)\)", source.strip(), re.DOTALL)
-    if call is None:
-        source = _parquet_glob(source, base) or source
-        return [Location(_kind_of(path), path) for path in find_files(source, base)]
-    name, argument = call[1], call[2].strip()
-    if name == "otel":
-        return [Location("otel", path) for path in find_files(argument, base)]
-    if name not in ("duckdb", "py"):
-        raise SourceError(
-            f"Unknown source {name}(...). Use a file, a glob, duckdb(...), py(...) or otel(...)."
-        )
-    kind: Kind = "py" if name == "py" else "duckdb"
-    file, _, member = (part.strip() for part in argument.rpartition(":"))
-    if not file or not member:
-        form = "py(file.py:function)" if kind == "py" else "duckdb(file:table)"
-        raise SourceError(f"The source {source} is incomplete. Write it as {form}.")
-    return [Location(kind, path, member) for path in find_files(file, base)]
+    if not (call := CALL.fullmatch(source)):
+        paths = find_files(_parquet_glob(source, base) or source, base)
+        for path in paths:
+            if advice := _UNREADABLE.get(suffix_of(path)):
+                raise SourceError(f"{path} cannot be read as rows. {advice}")
+        return [Location(format_of_file(path), path) for path in paths]
+    called, pattern, member = format_of_call(call[1]), call[2].strip(), ""
+    if called.usage:
+        pattern, _, member = map(str.strip, pattern.rpartition(":"))
+        if not pattern or not member:
+            raise SourceError(f"The source {source} is incomplete. Write it as {called.usage}.")
+    return [Location(called, path, member) for path in find_files(pattern, base)]
 
 
 def _parquet_glob(source: str, base: Path) -> str | None:
@@ -95,56 +62,3 @@ def would_read(source: str, base: Path, file: Path) -> bool:
     return fnmatch(str(file.resolve()), pattern.replace("**/", "*")) and (
         "**" in source or len(file.resolve().parts) == len(Path(pattern).parts)
     )
-
-
-def _kind_of(path: Path) -> Kind:
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix in _UNREADABLE:
-        raise SourceError(f"{path} cannot be read as rows. {_UNREADABLE[suffix]}")
-    return _BY_SUFFIX.get(suffix, "csv")
-
-
-def literal_path(path: Path) -> str:
-    """The path for DuckDB, which would take any *, ? or [ in it as a glob."""
-    return glob.escape(str(path.absolute()))
-
-
-def bounded_lines(text: TextIOWrapper, path: Path) -> Iterator[str]:
-    """The lines, without ever holding more of one than a row may have."""
-    for number, line in enumerate(iter(partial(text.readline, MAX_ROW_BYTES + 1), ""), 1):
-        if len(line) > MAX_ROW_BYTES:
-            raise SourceError(
-                f"{path}, line {number}: this line is over the limit of {MAX_ROW_BYTES >> 20} MB for a row, "
-                f"and {MAX_CELL_BYTES >> 20} MB for a cell. Shorten it, or give each row a line of its own."
-            )
-        yield line
-
-
-@contextmanager
-def open_text(path: Path, encoding: str | None = None) -> Iterator[TextIOWrapper]:
-    """The text, line ends as they are. Without `encoding` it is Unicode, as its first bytes say."""
-    try:
-        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as raw:
-            encoding = encoding or json.detect_encoding(raw.read(4))
-            raw.seek(0)
-            try:
-                text = TextIOWrapper(raw, encoding, newline="")
-            except LookupError:
-                raise SourceError(
-                    f"`csv: {{encoding: {encoding}}}` is not a known encoding. Try utf-8, cp1252 or utf-16."
-                ) from None
-            try:
-                yield text
-            except UnicodeError:
-                text.seek(0)
-                text.reconfigure(errors="replace")
-                line = next(
-                    (number for number, read in enumerate(bounded_lines(text, path), 1) if "\ufffd" in read),
-                    1,
-                )
-                raise SourceError(
-                    f"{path}, line {line}: this is not {encoding.removesuffix('-sig')} text. Save it as "
-                    "UTF-8, or name its encoding: `csv: {encoding: cp1252}` for Excel on Windows."
-                ) from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise SourceError(f"{path} cannot be read: {error}") from error

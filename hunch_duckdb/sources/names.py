@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from hunch_duckdb.errors import SourceError, suggest
+from hunch_duckdb.errors import SourceError
 
 
 def fold(name: str) -> str:
@@ -18,7 +18,7 @@ class Spelling:
     def of(self, names: Iterable[str], place: str) -> list[str]:
         spelled: dict[str, int] = {}
         for number, name in enumerate(names, 1):
-            name = name.strip() or unnamed(number)
+            name = name.strip() or f"column_{number}"
             name = self._by_folded.setdefault(fold(name), name)
             if name in spelled:
                 raise SourceError(
@@ -27,23 +27,3 @@ class Spelling:
                 )
             spelled[name] = number
         return list(spelled)
-
-
-def unnamed(number: int) -> str:
-    return f"column_{number}"
-
-
-def missing_column(name: str, columns: Sequence[str], source: str) -> str:
-    """The message for a column that the spec names and the source lacks."""
-    shown = [repr(column[:60])[1:-1] for column in columns]
-    message = f"{source} has no column {name!r}. {suggest(name, shown)}"
-    if source.endswith(")") or source.lower().removesuffix(".gz").endswith(
-        (".parquet", ".pq", "json", "jsonl")
-    ):
-        return message
-    if len(columns) == 1:
-        return (
-            f"{message} Only one column was found: if there are more, set `csv: {{delimiter: ...}}`, or "
-            "`csv: {skip: N}` for N lines above the header."
-        )
-    return f"{message} If that is not the header, set `csv: {{skip: N}}` for the N lines above it."

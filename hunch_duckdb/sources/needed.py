@@ -1,15 +1,20 @@
-"""Which judgments read which source, and the columns they need. Lint imports this: keep it light."""
+"""The columns that a spec needs, and whether its source has them. Lint imports this, so keep it light."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from hunch_duckdb.errors import SourceError
-from hunch_duckdb.sources.header import header_of
-from hunch_duckdb.sources.names import missing_column
+from hunch_duckdb.errors import SourceError, suggest
+from hunch_duckdb.sources.file import ReadOptions
+from hunch_duckdb.sources.formats import CALL, format_of_file
+from hunch_duckdb.sources.location import locate
+from hunch_duckdb.sources.names import Spelling
 from hunch_duckdb.spec.checks import Findings
+from hunch_duckdb.spec.models import CsvSettings
 from hunch_duckdb.spec.project import Judgment
 from hunch_duckdb.spec.yaml_text import Place
+
+_MOST_HEADERS = 20
 
 
 class Origin(NamedTuple):
@@ -23,26 +28,21 @@ class Needed(NamedTuple):
 
     @property
     def to_ask(self) -> bool:
-        """If not, only measuring needs it, and a check without it fails as unmeasurable."""
+        """Whether asking needs the column. The others are only needed to measure."""
         return self.place[0] in ("key", "state", "where")
 
 
 def needed_columns(judgment: Judgment) -> Iterator[Needed]:
     spec = judgment.spec
     named: list[tuple[str | None, Place]] = [(spec.key, ("key",))]
-    named += [(name, ("state",)) for name in spec.state_columns if name not in judgment.inherited_columns]
-    if judgment.where:
-        named += [
-            (name, ("where",)) for name in judgment.where.columns if name not in judgment.inherited_columns
-        ]
+    reads = {"state": spec.state_columns, "where": judgment.where.columns if judgment.where else ()}
+    for setting, names in reads.items():
+        named += [(name, (setting,)) for name in names if name not in judgment.inherited_columns]
     named += [(question.gold, ("questions", name, "gold")) for name, question in spec.questions.items()]
     named.append((spec.weights.by if spec.weights else None, ("weights", "by")))
     for metric, rule in judgment.metrics.items():
-        named += [
-            (name, ("metrics", metric, "rule"))
-            for name in rule.columns
-            if name not in judgment.answer_columns
-        ]
+        place = ("metrics", metric, "rule")
+        named += [(name, place) for name in rule.columns if name not in judgment.answer_columns]
     return (Needed(name, place) for name, place in named if name)
 
 
@@ -52,6 +52,33 @@ def origin_of(judgment: Judgment, replacement: str | None) -> Origin | None:
     if replacement:
         return Origin(replacement, Path.cwd())
     return Origin(root.spec.source, root.base) if root.spec.source else None
+
+
+def missing_column(name: str, columns: Sequence[str], source: str) -> str:
+    """The message for a column that the spec names and the source lacks."""
+    shown = [repr(column[:60])[1:-1] for column in columns]
+    message = f"{source} has no column {name!r}. {suggest(name, shown)}"
+    if CALL.fullmatch(source) or not format_of_file(Path(source)).has_csv_settings:
+        return message
+    if len(columns) == 1:
+        return (
+            f"{message} Only one column was found: if there are more, set `csv: {{delimiter: ...}}`, or "
+            "`csv: {skip: N}` for N lines above the header."
+        )
+    return f"{message} If that is not the header, set `csv: {{skip: N}}` for the N lines above it."
+
+
+def header_of(source: str, base: Path, *, csv: CsvSettings, wanted: Sequence[str]) -> list[str] | None:
+    """The named columns as `open_source` spells them, or None when they cannot be known quickly."""
+    if len(locations := locate(source, base)) > _MOST_HEADERS:
+        return None
+    options = ReadOptions(csv, None, wanted, Spelling(wanted))
+    columns: list[str] = []
+    for location in locations:
+        if (names := location.format.reader.read_header(location, options)) is None:
+            return None
+        columns += options.spelling.of(filter(str.strip, names), source)
+    return list(dict.fromkeys(columns))
 
 
 def absent(needed: Sequence[Needed], columns: Sequence[str], source: str) -> Findings:

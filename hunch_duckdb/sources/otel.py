@@ -12,10 +12,11 @@ import duckdb
 
 from hunch_duckdb.compat import private_duckdb
 from hunch_duckdb.errors import SourceError
-from hunch_duckdb.sources.file import SourceFile, batches_of_mappings, text_batch
-from hunch_duckdb.sources.location import MAX_ROW_BYTES, bounded_lines, literal_path, open_text
-from hunch_duckdb.sources.names import Spelling
+from hunch_duckdb.sources.file import ReadOptions, SourceFile, batches_of_mappings, text_batch
+from hunch_duckdb.sources.formats import Location
+from hunch_duckdb.sources.text import MAX_ROW_BYTES, bounded_lines, open_text
 from hunch_duckdb.spec.prompt import as_text
+from hunch_duckdb.store.duckdb_files import literal_path
 
 _COLUMNS = ("id", "time", "model", "prompt")
 _NO_CONTENT = "decide span{s} recorded without content skipped"
@@ -69,7 +70,7 @@ _DECIDE_SPANS = f"""
 
 @dataclass(frozen=True)
 class DecideSpan:
-    """One request to a decision model. Questions and answers have the wire's shape and names."""
+    """One request to a decision model. Questions and answers are as they were sent and received."""
 
     file: Path
     id: str
@@ -174,12 +175,17 @@ def _unreadable(path: Path, span_id: str) -> SourceError:
     )
 
 
-def read_part(files: Sequence[Path], spelling: Spelling) -> SourceFile:
+def read_header(location: Location, options: ReadOptions) -> None:
+    """Any span may bring a new column."""
+
+
+def read_rows(locations: Sequence[Location], options: ReadOptions) -> Iterator[SourceFile]:
+    """The files are read as one, because a span may have been exported to two of them."""
     skipped = Counter[str]()
     places: list[tuple[Path, str]] = []
 
     def rows() -> Iterator[dict[str, str]]:
-        for span in decide_spans(files, skipped):
+        for span in decide_spans([each.path for each in locations], skipped):
             if not span.answers:
                 skipped[_FAILED] += 1
                 continue
@@ -191,10 +197,10 @@ def read_part(files: Sequence[Path], spelling: Spelling) -> SourceFile:
         return "{}, span {}".format(*places[index])
 
     def batches() -> Iterator[Any]:
-        yield text_batch(spelling.of(_COLUMNS, "otel(...)"), [[] for _ in _COLUMNS])
-        yield from batches_of_mappings(rows(), spelling, place_of)
+        yield text_batch(options.spelling.of(_COLUMNS, "otel(...)"), [[] for _ in _COLUMNS])
+        yield from batches_of_mappings(rows(), options.spelling, place_of)
 
-    return SourceFile(batches(), place_of, skipped)
+    yield SourceFile(batches(), place_of, skipped)
 
 
 def _row(span: DecideSpan) -> dict[str, str]:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import islice
+from itertools import groupby
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from threading import Lock
@@ -15,23 +15,17 @@ import pyarrow.compute as pc
 
 from hunch_duckdb.errors import SourceError
 from hunch_duckdb.redaction.excerpt import safe_excerpt
-from hunch_duckdb.sources import otel, tables
-from hunch_duckdb.sources.csv_rows import CsvFile
-from hunch_duckdb.sources.file import BATCH_ROWS, SourceFile, batches_of_mappings, text_batch
-from hunch_duckdb.sources.header import header_of
-from hunch_duckdb.sources.location import Location, locate
-from hunch_duckdb.sources.names import Spelling, missing_column
-from hunch_duckdb.sources.values import function_rows, json_lines
+from hunch_duckdb.sources.file import ReadOptions, SourceFile
+from hunch_duckdb.sources.location import locate
+from hunch_duckdb.sources.names import Spelling
 from hunch_duckdb.spec.models import MAX_CELL_BYTES, CsvSettings
-
-__all__ = ["Source", "header_of", "missing_column", "open_source"]
 
 _BYTES_IN_MEMORY = 2**25
 _BLANK = "row{s} kept with nothing in the spec's columns"
 
 
 @dataclass(frozen=True)
-class _Stored:
+class _SpooledBatch:
     offset: int
     size: int
     schema: pa.Schema
@@ -45,28 +39,27 @@ class Source:
     Beyond 32 MB it lives in a private temporary file that has no name, and so cannot outlive the process.
     """
 
-    def __init__(self, parts: Iterable[SourceFile], key: str | None, wanted: Sequence[str]) -> None:
+    def __init__(self, files: Iterable[SourceFile], key: str | None, wanted: Sequence[str]) -> None:
         self._key = key
-        self._stored: list[_Stored] = []
+        self._spooled: list[_SpooledBatch] = []
         self._lock = Lock()
         self._spool = SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115
         weakref.finalize(self, self._spool.close)
         self.num_rows = 0
         columns: dict[str, None] = {}
         counts = Counter[str]()
-        self._headers: dict[Path, dict[str, None]] = {}
-        for part in parts:
+        self._headers: dict[Path | None, dict[str, None]] = {}
+        for file in files:
             first_row = 0
-            for batch in part.batches:
+            for batch in file.batches:
                 columns |= dict.fromkeys(batch.schema.names)
-                if part.file and batch.num_rows:
-                    self._headers.setdefault(part.file, {}).update(dict.fromkeys(batch.schema.names))
                 if batch.num_rows:
-                    self._keep(batch, first_row, part.place_of)
+                    self._headers.setdefault(file.path, {}).update(dict.fromkeys(batch.schema.names))
+                    self._write(batch, first_row, file.place_of)
                     first_row += batch.num_rows
                     counts[_BLANK] += _count_blank(batch, [name for name in wanted if name != key])
             self.num_rows += first_row
-            counts += part.counts
+            counts += file.counts
         self.columns = list(columns)
         self.notes = [f"{count:,} {what.format(s='s' * (count > 1))}" for what, count in (+counts).items()]
 
@@ -77,10 +70,10 @@ class Source:
 
     def batches_with_nulls(self) -> Iterator[pa.RecordBatch]:
         """The same, with NULL wherever DuckDB would read one from the source."""
-        return map(self._load, self._stored)
+        return map(self._load, self._spooled)
 
     def check(self, in_every_file: Sequence[str] = (), *, optional: Sequence[str] = ()) -> None:
-        """Refuses a repeated key, or a column that only some files have. Opening raised anything else.
+        """Refuses a repeated key, or a column that only some files have.
 
         A file may go without an `optional` column, unless it seems to have it under another name.
         """
@@ -111,7 +104,7 @@ class Source:
             f"{self._place_of(codes[again].as_py())}. Give each row its own, or name another column as `key`."
         )
 
-    def _keep(self, batch: pa.RecordBatch, first_row: int, place_of: Callable[[int], str]) -> None:
+    def _write(self, batch: pa.RecordBatch, first_row: int, place_of: Callable[[int], str]) -> None:
         data = batch.serialize()
         if data.size > MAX_CELL_BYTES:
             for name, cells in zip(batch.schema.names, batch.columns, strict=True):
@@ -121,7 +114,7 @@ class Source:
                         f"{place_of(first_row + row)}: the cell in {name!r} is over the limit of "
                         f"{MAX_CELL_BYTES >> 20} MB. Shorten it, or look for a stray quote."
                     )
-        self._stored.append(_Stored(self._spool.tell(), data.size, batch.schema, first_row, place_of))
+        self._spooled.append(_SpooledBatch(self._spool.tell(), data.size, batch.schema, first_row, place_of))
         try:
             self._spool.write(data)
         except OSError as error:
@@ -129,27 +122,27 @@ class Source:
                 f"The rows do not fit in the temporary folder ({error}). Free some space, or set TMPDIR."
             ) from error
 
-    def _load(self, stored: _Stored) -> pa.RecordBatch:
+    def _load(self, spooled: _SpooledBatch) -> pa.RecordBatch:
         with self._lock:
-            self._spool.seek(stored.offset)
-            data = self._spool.read(stored.size)
-        batch = pa.ipc.read_record_batch(pa.py_buffer(data), stored.schema)
-        present = set(stored.schema.names)
+            self._spool.seek(spooled.offset)
+            data = self._spool.read(spooled.size)
+        batch = pa.ipc.read_record_batch(pa.py_buffer(data), spooled.schema)
+        present = set(spooled.schema.names)
         cells = [
             batch[name] if name in present else pa.nulls(len(batch), pa.string()) for name in self.columns
         ]
         return pa.record_batch(cells, names=self.columns)
 
     def _place_of(self, row: int) -> str:
-        for stored, batch in zip(self._stored, self.batches(), strict=True):
+        for spooled, batch in zip(self._spooled, self.batches(), strict=True):
             if row < len(batch):
-                return stored.place_of(stored.first_row + row)
+                return spooled.place_of(spooled.first_row + row)
             row -= len(batch)
         raise IndexError(row)
 
 
 def _count_blank(batch: pa.RecordBatch, names: Sequence[str]) -> int:
-    """Such a row may be a line of totals or units, which only its owner can tell."""
+    """Counts the rows with nothing in these columns, which may be lines of totals or units."""
     empty = [pc.equal(batch[name], "").fill_null(True) for name in names if name in batch.schema.names]
     return int(reduce(pc.and_, empty).true_count) if empty else 0
 
@@ -159,41 +152,7 @@ def open_source(
 ) -> Source:
     """Reads the source once. Columns that match `wanted`, apart from case and space, take its spelling."""
     wanted = [*wanted, key] if key else wanted
-    spelling = Spelling(wanted)
-    locations = locate(source, base)
-    if locations[0].kind == "otel":
-        return Source([otel.read_part([location.path for location in locations], spelling)], key, wanted)
-    parts = (
-        CsvFile(location.path, csv, key, wanted, spelling).part()
-        if location.kind == "csv"
-        else _read(location, spelling)
-        for location in locations
-    )
-    return Source(parts, key, wanted)
-
-
-def _read(location: Location, spelling: Spelling) -> SourceFile:
-    path = location.path
-
-    def row_at(index: int) -> str:
-        return f"{tables.label(location)}, row {index + 1}"
-
-    def line_at(index: int) -> str:
-        return next((f"{path}, line {line}" for line, _ in islice(json_lines(path), index, None)), str(path))
-
-    if location.kind == "jsonl":
-        rows = (row for _, row in json_lines(path))
-        return SourceFile(batches_of_mappings(rows, spelling, line_at), line_at, file=path)
-    if location.kind == "py":
-        return SourceFile(
-            batches_of_mappings(function_rows(path, location.member), spelling, row_at), row_at, file=path
-        )
-    return SourceFile(_typed_batches(location, spelling), row_at, file=path)
-
-
-def _typed_batches(location: Location, spelling: Spelling) -> Iterator[pa.RecordBatch]:
-    with tables.open_as_text(location) as rows:
-        names = spelling.of(rows.columns, tables.label(location))
-        yield text_batch(names, [[] for _ in names])
-        for batch in rows.to_arrow_reader(BATCH_ROWS):
-            yield batch.rename_columns(names)
+    options = ReadOptions(csv, key, wanted, Spelling(wanted))
+    by_reader = groupby(locate(source, base), lambda location: location.format.reader)
+    files = (file for reader, locations in by_reader for file in reader.read_rows(list(locations), options))
+    return Source(files, key, wanted)

@@ -1,5 +1,6 @@
 """Which rows and columns the commands read, and what they may overwrite."""
 
+import shutil
 from pathlib import Path
 
 import duckdb
@@ -174,6 +175,34 @@ def test_run_replaces_its_own_output_after_the_spec_has_changed(engine, output):
         path = saved(source="duckdb(w.duckdb:m)", questions=questions)
         assert "Wrote" in hunch("run", path, "-o", output, *["--on-error", "null"] * ("a" not in questions))
         assert "Wrote" in hunch("run", path, "-o", output, *["--on-error", "null"] * ("b" in questions))
+
+
+@pytest.mark.parametrize("recorded", [True, False], ids=["written here", "written by 0.1.0 or elsewhere"])
+def test_run_keeps_what_only_looks_like_its_output(engine, store_path, recorded):
+    def run(path, output, code):
+        if not recorded:
+            shutil.rmtree(store_path.parent / "target", ignore_errors=True)
+        return hunch("run", path, "-o", output, code=code)
+
+    with duckdb.connect("w.duckdb") as con:
+        con.execute("create table stats as select 1 as id, 2.0 as lift, 0.03 as lift_p")
+    run(path := saved(), "o.csv", 0)
+    assert "not as `hunch run` leaves it" in run(path, "w.duckdb:stats", 1)
+    written = Path("o.csv").read_text()
+    for label in ("mine", ""):
+        Path("o.csv").write_text(written.replace("id,", f"id,{label},").replace(",row", ",yes,row"))
+        assert "not as `hunch run` leaves it" in run(path, "o.csv", 1)
+    Path("o.csv").write_text(written)
+    other = saved(judgment="other", questions={"urgent" if recorded else "rude": URGENT})
+    assert "delete it first" in run(other, "o.csv", 1)
+    assert Path("o.csv").read_text() == written
+    run(saved(questions={"urgent": URGENT, "team": TEAM}), "o.csv", 0)
+
+
+def test_run_replaces_its_own_output_after_the_source_has_changed(engine):
+    for header in ("id,body,=old", "id,new,body", "id,body,-1"):
+        Path("rows.csv").write_text(f"{header}\n1,a,b\n")
+        assert "Wrote" in hunch("run", saved(), "-o", "o.csv")
 
 
 def test_run_replaces_its_own_output_of_a_union(engine):

@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hunch_duckdb.errors import SourceError
-from hunch_duckdb.sources.reader import header_of, missing_column, open_source
+from hunch_duckdb.sources.needed import header_of, missing_column
+from hunch_duckdb.sources.reader import open_source
 from hunch_duckdb.spec.models import CsvSettings
 
 WANTED = ["id", "text", "gold"]

@@ -5,7 +5,8 @@ import duckdb
 import pytest
 
 from hunch_duckdb.errors import SourceError
-from hunch_duckdb.sources.reader import header_of, open_source
+from hunch_duckdb.sources.needed import header_of
+from hunch_duckdb.sources.reader import open_source
 from hunch_duckdb.spec.models import CsvSettings
 
 TYPED = """
@@ -136,9 +137,13 @@ def test_a_source_that_cannot_be_opened_says_why(tmp_path, source, message):
         header(source, tmp_path)
 
 
-def test_what_lint_needs_imports_nothing_heavy():
+def test_what_lint_needs_imports_nothing_heavy(tmp_path):
+    (tmp_path / "a.csv").write_text("id\n1\n")
+    (tmp_path / "b.jsonl").write_text('{"id": 1}')
     code = (
         "import sys, hunch_duckdb.cli.lint, hunch_duckdb.redaction.rules;"
+        "from hunch_duckdb.sources.needed import CsvSettings, Path, header_of;"
+        "assert header_of('*.*', Path(), csv=CsvSettings(), wanted=[]) == ['id'];"
         "print(*{'pyarrow', 'numpy', 'duckdb'} & set(sys.modules))"
     )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []
+    assert subprocess.check_output([sys.executable, "-c", code], text=True, cwd=tmp_path).split() == []

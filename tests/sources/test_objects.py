@@ -10,7 +10,9 @@ import pyarrow as pa
 import pytest
 
 from hunch_duckdb.errors import SourceError
-from hunch_duckdb.sources.values import cell_text, function_rows, json_lines
+from hunch_duckdb.sources.json_lines import json_lines
+from hunch_duckdb.sources.python_function import function_rows
+from hunch_duckdb.sources.values import cell_text
 
 
 def test_every_librarys_missing_value_is_empty_text():
@@ -34,6 +36,9 @@ def test_what_has_only_a_printout_is_refused():
         frame,
         frame.a,
         frame.index,
+        frame.groupby("a"),
+        frame.groupby("a").a,
+        frame.a.str,
         frame.a.array,
         table,
         table["a"],

@@ -1,19 +1,17 @@
-"""The rows of a CSV or TSV file."""
+"""Reads a CSV or TSV file."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
-
-import pyarrow as pa
-import pyarrow.compute as pc
+from typing import Any
 
 from hunch_duckdb.errors import SourceError
 from hunch_duckdb.sources.csv_layout import find_layout, records
-from hunch_duckdb.sources.file import BATCH_CHARACTERS, BATCH_ROWS, SourceFile
-from hunch_duckdb.sources.location import bounded_lines, open_text
-from hunch_duckdb.sources.names import Spelling, fold
-from hunch_duckdb.spec.models import CsvSettings
+from hunch_duckdb.sources.file import BATCH_CHARACTERS, BATCH_ROWS, ReadOptions, SourceFile, text_batch
+from hunch_duckdb.sources.formats import Location
+from hunch_duckdb.sources.names import fold
+from hunch_duckdb.sources.text import bounded_lines, open_text
 
 _EMPTY = "empty row{s} skipped"
 _HEADER = "repeated header line{s} skipped"
@@ -25,23 +23,29 @@ _TITLE = "line{s} above the header skipped"
 _AROUND_A_NAME = '\ufeff" \t\r\n\xa0'
 
 
-class CsvFile:
-    def __init__(
-        self, path: Path, settings: CsvSettings, key: str | None, wanted: Sequence[str], spelling: Spelling
-    ) -> None:
+def read_rows(locations: Sequence[Location], options: ReadOptions) -> Iterator[SourceFile]:
+    for location in locations:
+        file = _CsvFile(location.path, options)
+        counts = Counter({_TITLE: file.titles})
+        yield SourceFile(file.batches(counts), file.place_of, counts, location.path)
+
+
+def read_header(location: Location, options: ReadOptions) -> Sequence[str]:
+    return find_layout(location.path, options.csv, options.wanted).header
+
+
+class _CsvFile:
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        settings, key, wanted, spelling = options
         self._path = path
         self._layout = layout = find_layout(path, settings, wanted)
         self._names = spelling.of(layout.header, f"{path}, line {layout.skip + 1}")
-        self._titles = 0 if settings.skip is not None else layout.skip
+        self.titles = 0 if settings.skip is not None else layout.skip
         self._folded_header = [fold(name) for name in layout.header]
         needed = [i for i, name in enumerate(self._names) if name in wanted and name != key]
         self._needed = needed or range(len(self._names))
 
-    def part(self) -> SourceFile:
-        counts = Counter({_TITLE: self._titles})
-        return SourceFile(self._batches(counts), self._place_of, counts, self._path)
-
-    def _batches(self, counts: Counter[str]) -> Iterator[pa.RecordBatch]:
+    def batches(self, counts: Counter[str]) -> Iterator[Any]:
         # One list for all the cells of a batch is much quicker to fill and convert than one for each row.
         cells: list[str] = []
         size, most_cells = 0, BATCH_ROWS * len(self._names)
@@ -53,16 +57,15 @@ class CsvFile:
                 cells, size = [], 0
         yield self._batch(cells)
 
-    def _batch(self, cells: list[str]) -> pa.RecordBatch:
+    def _batch(self, cells: list[str]) -> Any:
         columns = {}
         for i, name in enumerate(self._names):
-            column = pa.array(cells[i :: len(self._names)], pa.string())
-            empty = pc.equal(column, "")
+            # DuckDB and dbt read an empty cell as NULL.
+            column = [cell or None for cell in cells[i :: len(self._names)]]
             # Spreadsheets save columns that have neither a name nor a value.
-            if self._folded_header[i] or empty.false_count:
-                # DuckDB and dbt read an empty cell as NULL.
-                columns[name] = pc.if_else(empty, None, column) if empty.true_count else column
-        return pa.record_batch(columns)
+            if self._folded_header[i] or any(column):
+                columns[name] = column
+        return text_batch(list(columns), columns.values())
 
     def _rows(self, counts: Counter[str]) -> Iterator[tuple[int, list[str]]]:
         """Each row's line number and cells, as many as the header has."""
@@ -103,7 +106,7 @@ class CsvFile:
             return kept
         return True
 
-    def _place_of(self, index: int) -> str:
+    def place_of(self, index: int) -> str:
         for line, _ in islice(self._rows(Counter()), index, None):
             return f"{self._path}, line {line}"
         return f"{self._path}, row {index + 1}"
