@@ -24,6 +24,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def percent(value: float | None) -> str:
+    """Never rounded up to 100% or down to 0%, which would hide that there are exceptions."""
+    if value is None:
+        return "-"
+    return ">99.9%" if 0.9995 <= value < 1 - 1e-12 else "<0.1%" if 1e-12 < value < 0.0005 else f"{value:.1%}"
+
+
 def spreadsheet_safe_sql(column: str) -> str:
     """SQL for a text column with an apostrophe before each cell that a spreadsheet would run."""
     runs = f"regexp_matches({column}, $$^{_FORMULA}$$) and not regexp_full_match({column}, '{_NUMBER}')"

@@ -4,7 +4,11 @@ import hashlib
 import json
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+from hunch_duckdb.errors import HunchError
 
 
 def file_stamp(path: Path) -> str:
@@ -39,3 +43,28 @@ def write_atomically(path: Path, data: bytes) -> None:
 def digest(value: object, length: int = 16) -> str:
     """The first hex digits of the SHA-256 of a value's JSON. Files hold these, so it must never change."""
     return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()[:length]
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn a failure to write `path` into an error for the user."""
+    try:
+        yield
+    except OSError as error:
+        raise HunchError(f"Cannot write {path}: {error.strerror}. Any answers are saved.") from error
+
+
+def refuse_to_overwrite(path: Path, mark: str) -> None:
+    """Refuse a file that hunch did not write. Those that it writes have `mark` near their start."""
+    with writing(path):
+        if not path.exists():
+            return
+        with path.open("rb") as file:
+            start = file.read(4096)
+    if start and mark.encode() not in start:
+        raise HunchError(f"{path} exists, and hunch did not write it. Choose another name, or remove it.")
+
+
+def write_text(path: Path, text: str) -> None:
+    with writing(path):
+        write_atomically(path, text.encode())

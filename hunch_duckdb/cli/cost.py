@@ -4,9 +4,9 @@ from typing import Any
 import click
 import yaml
 
-from hunch_duckdb.cli.terminal import say, say_table
+from hunch_duckdb.cli.terminal import show
 from hunch_duckdb.errors import HunchError
-from hunch_duckdb.remote.budget import format_dollars
+from hunch_duckdb.reporting.cost import model_cost_lines
 
 
 def _read_variables(_context: click.Context, _parameter: click.Parameter, text: str) -> dict[str, Any]:
@@ -50,33 +50,5 @@ def command(
 
     chosen = ["--select", *selection] if selection and not selection[0].startswith("-") else selection
     pricing, prices = price_models(chosen, _flags(**options), variables, full_refresh=full_refresh)
-    rows = []
-    for price in prices:
-        for (judgment, engine), estimate in price.estimates.items():
-            bound = "up to " if estimate.at_most else ""
-            counts = (
-                f"{estimate.rows:,}",
-                f"{estimate.stored:,}",
-                f"{bound}{estimate.to_ask:,}",
-                f"{estimate.requests:,}",
-            )
-            dollars = "unknown" if estimate.dollars is None else format_dollars(estimate.dollars)
-            rows.append((price.model.name, judgment, engine, *counts, dollars))
-        if not price.estimates and price.model.sql:
-            rows.append((price.model.name, "", "", "0", "0", "0", "0", format_dollars(0)))
-    if rows:
-        header = ("model", "judgment", "engine", "distinct rows", "stored", "to ask", "requests", "estimate")
-        say_table(header, rows, text_columns=3)
-    else:
-        say("Building the selected models calls no judgment.")
-    for price in prices:
-        if price.caveat:
-            say(f"{price.model.name}: {price.caveat}.")
-    if sum(bool(price.estimates) for price in prices) > 1:
-        say("An answer that several models need is counted for the first.")
-    if pricing.computed:
-        say(f"{pricing.computed:,} free local answers were computed and stored, to price the rest.")
-    estimates = [estimate.dollars for price in prices for estimate in price.estimates.values()]
-    more = ", and more at an unknown price" if None in estimates else ""
-    say(f"Estimate: {format_dollars(sum(filter(None, estimates)))}{more}. Nothing was sent.")
+    show(model_cost_lines(prices, pricing.computed))
     pricing.require_affordable(prices)

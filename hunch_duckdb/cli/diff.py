@@ -1,19 +1,20 @@
 import json
+from dataclasses import asdict
 from pathlib import Path
 
 import click
 
 from hunch_duckdb.cli import options
-from hunch_duckdb.cli.diff_report import conclusion, diff_markdown, print_diff
-from hunch_duckdb.cli.prose import add_step_summary, say_wrapped
-from hunch_duckdb.cli.session import command_run, open_pipeline
-from hunch_duckdb.cli.terminal import complain, say
+from hunch_duckdb.cli.session import add_step_summary, command_run, open_pipeline
+from hunch_duckdb.cli.terminal import complain, say, say_wrapped, show
 from hunch_duckdb.datasets.dataset import open_datasets
 from hunch_duckdb.errors import SpecError
 from hunch_duckdb.measure.baseline import RevisionError, load_against
 from hunch_duckdb.measure.diffing import diff_datasets
-from hunch_duckdb.measure.results import VERSION
+from hunch_duckdb.measure.pairing import pair_judgments
+from hunch_duckdb.pipeline.checks import load_project
 from hunch_duckdb.pipeline.run import OnError
+from hunch_duckdb.reporting.diff import as_markdown, as_terminal, conclusion
 from hunch_duckdb.spec.project import Project
 
 
@@ -25,8 +26,10 @@ def open_against(path: Path, against: str, node: str | None) -> Project | None:
     except SpecError:
         complain(f"The spec at {against} cannot be loaded:")
         raise
-    if old and node and node in old.judgments:
-        return old.only(node)
+    if old and node:
+        old_name = node if node in old.judgments else pair_judgments(old, load_project(path)).get(node)
+        if old_name:
+            return old.only(old_name)
     if old is None or (node and old.nested):
         complain(f"{node or path} is new: {against} does not have it.")
         return None
@@ -83,20 +86,16 @@ def command(
         )
     pipeline = open_pipeline(path, model=model, node=node, max_cost=max_cost)
     new = pipeline.project
-    old = open_against(path, against or str(path.resolve()), node) or Project(
-        new.name, {}, new.base, nested=True
-    )
+    nothing = Project(new.name, {}, new.base, nested=True)
+    old = open_against(path, against or str(path.resolve()), node) or nothing
     datasets = open_datasets(pipeline, source=source, sample=sample) if old.judgments else []
     with command_run(pipeline, on_error) as run:
-        diff = {"version": VERSION, "against": against or str(path)} | diff_datasets(
-            datasets, old, new, run, limit=limit
-        )
-    add_step_summary(diff_markdown(diff))
+        diff = diff_datasets(datasets, old, new, run, against=against or str(path), limit=limit)
+    add_step_summary(as_markdown(diff))
     if style == "text":
-        print_diff(diff)
-        say(f"{run.tally}.")
-        say_wrapped(conclusion(diff), color="red" if diff["regressed"] else None, bold=True)
+        show([*as_terminal(diff), f"{run.tally}."])
+        say_wrapped(conclusion(diff), color="red" if diff.regressed else None, bold=True)
     else:
-        say(diff_markdown(diff) if style == "markdown" else json.dumps(diff, indent=2))
+        say(as_markdown(diff) if style == "markdown" else json.dumps(asdict(diff), indent=2))
         complain(f"{run.tally}.")
-    raise SystemExit(1 if fail_on_regression and (diff["regressed"] or diff["incomplete"]) else 0)
+    raise SystemExit(1 if fail_on_regression and (diff.regressed or diff.incomplete) else 0)

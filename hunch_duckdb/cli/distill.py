@@ -8,10 +8,9 @@ import click
 
 from hunch_duckdb.cli import options
 from hunch_duckdb.cli.terminal import say, say_table
-from hunch_duckdb.display import one_line
+from hunch_duckdb.display import one_line, percent
 from hunch_duckdb.engines.student.folder import ARRAYS, Kind
 from hunch_duckdb.errors import HunchError
-from hunch_duckdb.measure.wording import percent
 from hunch_duckdb.pipeline.checks import load_project
 from hunch_duckdb.remote.budget import format_dollars
 

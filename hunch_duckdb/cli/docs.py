@@ -6,8 +6,11 @@ import click
 from hunch_duckdb.cli import options
 from hunch_duckdb.cli.session import open_pipeline
 from hunch_duckdb.cli.terminal import complain, say
-from hunch_duckdb.measure.report.page import PAGE_MARK, find_results, render_page, staleness
-from hunch_duckdb.measure.results import latest_path, refuse_to_overwrite, write_whole
+from hunch_duckdb.errors import HunchError
+from hunch_duckdb.files import refuse_to_overwrite, write_text
+from hunch_duckdb.measure.results import Options
+from hunch_duckdb.measure.results_file import find_results, latest_path, restore_states, staleness
+from hunch_duckdb.reporting.html import PAGE_MARK, as_html
 
 
 @click.command("docs")
@@ -44,16 +47,21 @@ def command(
         raise click.BadParameter("the file's name must end in .html.", param_hint="--output")
     output = output or Path(f"{latest_path(path).stem}.report.html")
     refuse_to_overwrite(output, PAGE_MARK)
-    given = {"source": source, "model": model, "node": node, "sample": sample}
+    chosen = Options(source, model, node, sample)
     pipeline = open_pipeline(path, model=model, node=node)
-    results = find_results(path, pipeline.project, given)
-    test = shlex.join(
-        ["hunch", "test", str(path), *(f"--{name}={value}" for name, value in given.items() if value)]
-    )
-    write_whole(output, render_page(pipeline, results))
-    for name, judgment in pipeline.project.judgments.items():
-        if not results or name not in results["judgments"]:
+    stale = {}
+    if results := find_results(path, pipeline.project, chosen):
+        stale = staleness(pipeline.project, results)
+        try:
+            restore_states(pipeline, results)
+        except HunchError as error:
+            complain(f"The mistakes are shown without their text: {error}")
+    ledger = pipeline.store.ledger().to_pylist() if pipeline.store.path.exists() else []
+    write_text(output, as_html(pipeline.project, results, stale, ledger))
+    test = shlex.join(["hunch", "test", str(path), *(f"--{k}={v}" for k, v in chosen.given.items())])
+    for name in pipeline.project.judgments:
+        if name not in stale:
             complain(f"{name} has no numbers yet. Run `{test}` first.")
-        elif changed := staleness(judgment, results):
-            complain(f"{name} has stale numbers (changed: {', '.join(changed)}). Run `{test}` again.")
+        elif stale[name]:
+            complain(f"{name} has stale numbers (changed: {', '.join(stale[name])}). Run `{test}` again.")
     say(f"Wrote {output}")

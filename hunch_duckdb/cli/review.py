@@ -8,9 +8,8 @@ import click
 
 from hunch_duckdb.cli import options
 from hunch_duckdb.cli.diff import open_against
-from hunch_duckdb.cli.prose import WIDTH, say_wrapped, shown_path
 from hunch_duckdb.cli.session import command_run, open_pipeline
-from hunch_duckdb.cli.terminal import say
+from hunch_duckdb.cli.terminal import say, say_wrapped, shown_path
 from hunch_duckdb.datasets.dataset import open_datasets
 from hunch_duckdb.display import counted, one_line, printable
 from hunch_duckdb.errors import suggest
@@ -18,8 +17,9 @@ from hunch_duckdb.measure.database import MetricsDatabase
 from hunch_duckdb.measure.diffing import judge_both
 from hunch_duckdb.measure.queue import KINDS, Item, review_queue
 from hunch_duckdb.measure.reviews import Verdict, VerdictLog, reviews_path
-from hunch_duckdb.measure.wording import state_text
 from hunch_duckdb.pipeline.run import OnError
+from hunch_duckdb.reporting.text import WIDTH
+from hunch_duckdb.reporting.wording import state_text
 from hunch_duckdb.spec.checks import match_label
 from hunch_duckdb.spec.prompt import as_text
 

@@ -1,5 +1,6 @@
 """What every command that judges rows does before and after."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from hunch_duckdb.cli.terminal import complain, show_status
+from hunch_duckdb.files import writing
 from hunch_duckdb.pipeline.checks import load_project
 from hunch_duckdb.pipeline.loading import pipeline_for
 from hunch_duckdb.pipeline.pipeline import Pipeline
@@ -38,3 +40,9 @@ def command_run(pipeline: Pipeline, on_error: OnError = "fail") -> Iterator[Run]
 
 def _show_progress(judgment: str, tally: Tally) -> None:
     show_status(f"{judgment}: {tally}")
+
+
+def add_step_summary(text: str) -> None:
+    if name := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with writing(Path(name)), Path(name).open("a", encoding="utf-8") as file:
+            file.write(f"\n{text}\n")

@@ -4,10 +4,12 @@ import logging
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 import click
 
 from hunch_duckdb.display import printable
+from hunch_duckdb.reporting.text import Styled, table, wrapped
 
 _CLEAR_LINE = "\r\x1b[K"
 
@@ -33,14 +35,22 @@ def _clear_status() -> None:
         show_status("")
 
 
+def show(lines: Iterable[str | Styled]) -> None:
+    for line in lines:
+        text, color, bold = Styled(line) if isinstance(line, str) else line
+        say(text, color=color, bold=bold)
+
+
+def say_wrapped(text: str, first: str = "", *, color: str | None = None, bold: bool | None = None) -> None:
+    show([wrapped(text, first, color=color, bold=bold)])
+
+
 def say_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, text_columns: int = 1) -> None:
-    """Aligned columns: the first `text_columns` to the left, and the rest, numbers, to the right."""
-    lines = [header, *rows]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for number, line in enumerate(lines):
-        cells = enumerate(zip(line, widths, strict=True))
-        aligned = (cell.ljust(width) if n < text_columns else cell.rjust(width) for n, (cell, width) in cells)
-        say(f"  {'  '.join(aligned)}".rstrip(), bold=number == 0 or None)
+    show(table(header, rows, text_columns=text_columns))
+
+
+def shown_path(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
 class _Handler(logging.Handler):

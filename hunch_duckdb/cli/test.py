@@ -3,24 +3,16 @@ from pathlib import Path
 import click
 
 from hunch_duckdb.cli import options
-from hunch_duckdb.cli.prose import add_step_summary, say_wrapped, shown_path
-from hunch_duckdb.cli.scorecard import JUNIT_MARK, as_junit, as_markdown, print_results
-from hunch_duckdb.cli.session import command_run, open_pipeline
-from hunch_duckdb.cli.terminal import say
+from hunch_duckdb.cli.session import add_step_summary, command_run, open_pipeline
+from hunch_duckdb.cli.terminal import say, say_wrapped, show, shown_path
 from hunch_duckdb.datasets.dataset import open_datasets
-from hunch_duckdb.files import is_writable
-from hunch_duckdb.measure.results import (
-    assemble,
-    latest_path,
-    refuse_to_overwrite,
-    results_path,
-    write_results,
-    write_whole,
-    writing,
-)
+from hunch_duckdb.files import is_writable, refuse_to_overwrite, write_text, writing
+from hunch_duckdb.measure.results import Options
+from hunch_duckdb.measure.results_file import latest_path, results_path, write_results
 from hunch_duckdb.measure.scoring import score_datasets
-from hunch_duckdb.measure.wording import verdict
 from hunch_duckdb.pipeline.run import OnError
+from hunch_duckdb.reporting.test import JUNIT_MARK, as_junit, as_markdown, as_terminal
+from hunch_duckdb.reporting.wording import conclusion
 
 
 @click.command("test")
@@ -58,7 +50,7 @@ def command(
         raise click.BadParameter("the file's name must end in .xml.", param_hint="--junit")
     if junit:
         refuse_to_overwrite(junit, JUNIT_MARK)
-    given = {"source": source, "model": model, "node": node, "sample": sample}
+    given = Options(source, model, node, sample)
     latest, target = latest_path(path), results_path(path, given)
     # Beside a store that is mounted read-only, the checks still run and decide the exit code.
     kept = [latest, target] if is_writable(latest.parent) else []
@@ -68,14 +60,13 @@ def command(
     pipeline = open_pipeline(path, model=model, node=node, max_cost=max_cost)
     datasets = open_datasets(pipeline, source=source, sample=sample)
     with command_run(pipeline, on_error) as run:
-        scores = score_datasets(datasets, run)
-    results = assemble(path, scores, given)
-    print_results(results)
+        results = score_datasets(datasets, run, path, given)
+    show(as_terminal(results))
     add_step_summary(as_markdown(results))
     if junit:
-        write_whole(junit, as_junit(results))
+        write_text(junit, as_junit(results))
     write_results(kept, results)
     written = " and ".join(str(shown_path(each)) for each in kept) or "no results: the store is read-only."
     say(f"{run.tally}.\nWrote {written}")
-    say_wrapped(verdict(results), color="green" if results["passed"] else "red", bold=True)
-    raise SystemExit(0 if results["passed"] else 1)
+    say_wrapped(conclusion(results), color="green" if results.passed else "red", bold=True)
+    raise SystemExit(0 if results.passed else 1)

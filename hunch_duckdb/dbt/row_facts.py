@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 import pyarrow as pa
 
 from hunch_duckdb.measure.database import MetricsDatabase
-from hunch_duckdb.measure.gather import learned_rows
+from hunch_duckdb.measure.judging import learned_rows
 from hunch_duckdb.measure.orphans import load_verdicts
 from hunch_duckdb.measure.reviews import reviews_path
 from hunch_duckdb.pipeline.batch import JudgedBatch, answer_type

@@ -102,9 +102,9 @@ class SpecTests:
         for check in checks:
             yield f"""
                 select
-                    {literal(judgment.name)} as subject, {literal(check["severity"])} as severity,
-                    'example' as "check", {check["passed"]} as passed,
-                    {literal(f"{judgment.name} example " + printable(check["message"]))} as message
+                    {literal(judgment.name)} as subject, {literal(check.severity)} as severity,
+                    'example' as "check", {check.passed} as passed,
+                    {literal(f"{judgment.name} example " + printable(check.message))} as message
             """
 
     def _notes(self) -> Iterator[str]:

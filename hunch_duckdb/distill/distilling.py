@@ -20,7 +20,7 @@ from hunch_duckdb.engines.student import Student
 from hunch_duckdb.engines.student.folder import MANIFEST, Kind, folder_of, read_manifest
 from hunch_duckdb.errors import HunchError
 from hunch_duckdb.measure.database import MetricsDatabase
-from hunch_duckdb.measure.gather import warn_of_missing_gold
+from hunch_duckdb.measure.preflight import warn_of_missing_gold
 from hunch_duckdb.pipeline.decisions import Decisions, decide
 from hunch_duckdb.pipeline.loading import pipeline_for
 from hunch_duckdb.spec.models import DEFAULT_MODEL

@@ -1,4 +1,4 @@
-"""The other side of a comparison: a spec from git or from another path, run on today's rows."""
+"""The old side of a comparison: a spec from git or from another path, run on today's rows."""
 
 import os
 import subprocess
@@ -8,6 +8,7 @@ from pathlib import Path
 
 from hunch_duckdb.datasets.dataset import Dataset
 from hunch_duckdb.errors import HunchError, SourceError
+from hunch_duckdb.measure.pairing import Pairs
 from hunch_duckdb.pipeline.batch import JudgedBatch
 from hunch_duckdb.pipeline.checks import load_project
 from hunch_duckdb.pipeline.pipeline import Pipeline
@@ -56,18 +57,12 @@ def _texts_at(path: Path, ref: str) -> dict[Path, bytes]:
         ) from error
 
 
-def twins(old: Project, new: Project) -> dict[str, Judgment]:
-    """Each new judgment's old self: by name, unless each side stands for one judgment."""
-    if not old.nested and not new.nested and new.last.name not in old.judgments:
-        return {new.last.name: old.last}
-    return {name: old.judgments[name] for name in new.judgments if name in old.judgments}
-
-
 @dataclass(frozen=True)
 class OldSide:
     """The old judgments that match one of today's sources."""
 
-    twins: dict[str, Judgment]
+    judgments: dict[str, Judgment]
+    """By their new names."""
     pipeline: Pipeline
     columns: dict[str, str]
     """Today's spelling of each column that they read."""
@@ -79,11 +74,11 @@ class OldSide:
         return [self.pipeline.judge(inputs, run, keep_distribution=keep_distribution) for inputs in renamed]
 
 
-def old_side(old: Project, matched: dict[str, Judgment], dataset: Dataset) -> OldSide | None:
-    here = {name: twin for name, twin in matched.items() if name in dataset.pipeline.project.judgments}
+def old_side(old: Project, pairs: Pairs, dataset: Dataset) -> OldSide | None:
+    here = {name: old.judgments[pairs[name]] for name in dataset.pipeline.project.judgments if name in pairs}
     if not here:
         return None
-    needed = {each for twin in here.values() for each in twin.lineage}
+    needed = {each for judgment in here.values() for each in judgment.lineage}
     project = replace(old, judgments={name: each for name, each in old.judgments.items() if each in needed})
     today = {fold(name): name for name in dataset.source.columns}
     for name in project.columns:

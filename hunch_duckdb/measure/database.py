@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import fields
 from functools import cache
 from itertools import count
 from typing import Any, Self, TypeVar
@@ -32,7 +33,7 @@ class _GradingOnce(Macros):
 
 
 class MetricsDatabase:
-    """Its tables never change once made, and any thread may use it."""
+    """Any thread may use it, because its tables never change once they are made."""
 
     def __init__(self) -> None:
         # Without a temporary directory nothing spills, so no row reaches the disk.
@@ -51,7 +52,7 @@ class MetricsDatabase:
         return f"t{next(self._numbers)}"
 
     def table(self, rows: pa.Table | str) -> str:
-        """Name Arrow rows, which are read in place, or keep a query's result."""
+        """Make a table of Arrow rows, read in place, or of a query's result. Returns its name."""
         name = self.new_name()
         if isinstance(rows, str):
             self.query(f"create table {name} as {rows}")
@@ -71,7 +72,13 @@ class MetricsDatabase:
         return self.query(self.macros.render(macro, *args, **kwargs))
 
 
-def side_by_side(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def from_row(kind: Callable[..., T], row: Row, **changes: object) -> T:
+    """Make a dataclass from the columns that it has fields for."""
+    given = row | changes
+    return kind(**{each.name: given[each.name] for each in fields(kind)})  # type: ignore[arg-type]
+
+
+def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """DuckDB plans a query on one thread, and for most sources planning is most of the work."""
     with ThreadPoolExecutor(4) as pool:
         return list(pool.map(work, items))

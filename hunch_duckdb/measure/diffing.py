@@ -7,11 +7,24 @@ import numpy as np
 import pyarrow as pa
 
 from hunch_duckdb.datasets.dataset import Dataset
-from hunch_duckdb.measure.baseline import OldSide, old_side, twins
-from hunch_duckdb.measure.database import MetricsDatabase, Row, side_by_side
+from hunch_duckdb.measure.baseline import OldSide, old_side
+from hunch_duckdb.measure.database import MetricsDatabase, from_row, in_parallel
+from hunch_duckdb.measure.diff_results import (
+    AccuracyEstimate,
+    AffectedExposure,
+    ChangedQuestion,
+    Flip,
+    JudgmentDiff,
+    Move,
+    ProjectDiff,
+    QuestionDiff,
+)
 from hunch_duckdb.measure.evaluation import EvaluationTable, answer_column
-from hunch_duckdb.measure.gather import check_gold, judge_dataset, learned_rows, require_measured_columns
+from hunch_duckdb.measure.judging import judge_dataset, learned_rows
+from hunch_duckdb.measure.pairing import name_changes, pair_judgments, pair_questions, unpaired_with_gold
 from hunch_duckdb.measure.plan import Subject, engines_of
+from hunch_duckdb.measure.preflight import check_gold, require_measured_columns
+from hunch_duckdb.measure.results import VERSION
 from hunch_duckdb.pipeline.batch import JudgedBatch
 from hunch_duckdb.pipeline.decisions import Decisions
 from hunch_duckdb.pipeline.run import Run
@@ -19,6 +32,9 @@ from hunch_duckdb.spec.checks import expected_labels
 from hunch_duckdb.spec.models import Exposure
 from hunch_duckdb.spec.project import Judgment, Project
 from hunch_duckdb.spec.quoting import literal
+
+_Moved = dict[str, set[str | None]]
+"""For each question, the labels that rows moved into or out of."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +50,7 @@ class Sides:
 def judge_both(
     datasets: Sequence[Dataset], old: Project | None, new: Project, run: Run, *, keep_distribution: bool
 ) -> list[Sides]:
-    sides = [old_side(old, twins(old, new), dataset) if old else None for dataset in datasets]
+    sides = [old_side(old, pair_judgments(old, new), dataset) if old else None for dataset in datasets]
     for dataset in datasets:
         require_measured_columns(dataset)
 
@@ -42,63 +58,44 @@ def judge_both(
         both = []
         for dataset, side in zip(datasets, sides, strict=True):
             batches = judge_dataset(dataset, run, keep_distribution=keep_distribution)
-            both.append(
-                Sides(
-                    dataset,
-                    batches,
-                    side,
-                    side.judge(batches, run, keep_distribution=keep_distribution) if side else [],
-                )
-            )
+            before = side.judge(batches, run, keep_distribution=keep_distribution) if side else []
+            both.append(Sides(dataset, batches, side, before))
         return both
 
     return run.within_cap(ask, lambda both: check_gold(each.new for each in both))
 
 
-def comparable(old: Judgment, new: Judgment) -> list[str]:
-    """A question that changed its type counts as one removed and one added."""
-    return [
-        name
-        for name, question in new.questions.items()
-        if name in old.questions and old.questions[name].type == question.type
-    ]
-
-
-def diff_datasets(datasets: Sequence[Dataset], old: Project, new: Project, run: Run, *, limit: int) -> Row:
-    """`limit` is how many flipped rows to list for each question."""
-    matched = twins(old, new)
-    compared = [each for each in datasets if matched.keys() & each.pipeline.project.judgments.keys()]
-    keep_distribution = any(
-        question.type != "noul" for each in new.judgments.values() for question in each.questions.values()
-    )
-    judgments = {}
+def diff_datasets(
+    datasets: Sequence[Dataset], old: Project, new: Project, run: Run, *, against: str, limit: int
+) -> ProjectDiff:
+    """`against` says where the old specs came from. `limit` is how many flips to list for each question."""
+    pairs = pair_judgments(old, new)
+    compared = [each for each in datasets if pairs.keys() & each.pipeline.project.judgments.keys()]
+    keep_distribution = any(q.type != "noul" for j in new.judgments.values() for q in j.questions.values())
+    judgments: dict[str, JudgmentDiff] = {}
+    exposures: list[AffectedExposure] = []
     with MetricsDatabase() as db:
+        unpaired = unpaired_with_gold(db, old, new, [name for d in datasets for name in d.source.columns])
         for sides in judge_both(compared, old, new, run, keep_distribution=keep_distribution):
             assert sides.side
             evaluation = EvaluationTable(db, sides.new)
-            for name, twin in sides.side.twins.items():
-                judgments[name] = _Comparison(evaluation, sides, twin, new.judgments[name], limit).run()
-    removed = [each for each in old.judgments.values() if each not in matched.values()]
-    questions = [question_name for each in judgments.values() for question_name in each["questions"].values()]
-    return {
-        "regressed": any(each["regressed"] for each in questions),
-        "incomplete": any(each.get("reason") or each.get("hidden_by_lapses") for each in questions),
-        "added": [name for name in new.judgments if name not in matched],
-        "removed": [each.name for each in removed],
-        "judgments": judgments,
-        "exposures": [
-            *(
-                found
-                for name, each in judgments.items()
-                for found in _affected(matched[name], new.judgments[name], each)
-            ),
-            *(
-                _exposure(each, exposure, ["(the whole judgment)"])
-                for each in removed
-                for exposure in each.spec.exposures
-            ),
-        ],
-    }
+            for name, before in sides.side.judgments.items():
+                judgments[name] = _Comparison(evaluation, sides, before, new.judgments[name], limit).run()
+                exposures += _affected(before, new.judgments[name], judgments[name])
+    names = name_changes(old.judgments, new.judgments, pairs)
+    for gone in (old.judgments[name] for name in names.removed):
+        exposures += (_exposure(gone, each, ["(the whole judgment)"]) for each in gone.spec.exposures)
+    changes = [change for each in judgments.values() for change in each.changes.values()]
+    return ProjectDiff(
+        **vars(names),
+        version=VERSION,
+        against=against,
+        regressed=any(each.regressed for each in changes),
+        incomplete=bool(unpaired) or any(each.reason or each.hidden_by_lapses for each in changes),
+        unpaired=unpaired,
+        judgments=judgments,
+        exposures=exposures,
+    )
 
 
 class _Comparison:
@@ -107,56 +104,48 @@ class _Comparison:
     ) -> None:
         assert sides.side
         self._evaluation, self._sides, self._old, self._new, self._limit = evaluation, sides, old, new, limit
+        self._pairs = pair_questions(old, new)
         self._learned = learned_rows(sides.dataset.pipeline, new, sides.new)
         self._learned |= learned_rows(sides.side.pipeline, old, sides.old)
 
-    def run(self) -> Row:
-        shared = comparable(self._old, self._new)
-        subjects = [subject for subject in self._evaluation.subjects(self._new) if subject.name in shared]
-        return {
-            "rows": self._evaluation.size,
-            "learned_from": int(self._learned.sum()),
-            "models": [engines_of(self._old), engines_of(self._new)],
-            "added": [name for name in self._new.questions if name not in shared],
-            "removed": [name for name in self._old.questions if name not in shared],
-            "questions": dict(zip(shared, side_by_side(self._question, subjects), strict=True)),
-        }
+    def run(self) -> JudgmentDiff:
+        subjects = [each for each in self._evaluation.subjects(self._new) if each.name in self._pairs]
+        return JudgmentDiff(
+            **vars(name_changes(self._old.questions, self._new.questions, self._pairs)),
+            rows=self._evaluation.size,
+            learned_from=int(self._learned.sum()),
+            models=[engines_of(self._old), engines_of(self._new)],
+            questions=dict(zip(self._pairs, in_parallel(self._question, subjects), strict=True)),
+        )
 
-    def _question(self, subject: Subject) -> Row:
-        sides, name, db = self._sides, subject.name, self._evaluation.db
-        before, after = answer_column(sides.old, self._old, name), answer_column(sides.new, self._new, name)
-        errors = (batch.outcomes[self._new.name].decisions[name].errors for batch in sides.new)
-        place = (self._new.name, name)
-        unused = {
-            "lapsed": self._evaluation.lapsed.get(place, 0),
-            "without_row": self._evaluation.rowless.get(place, 0),
-        }
-        if before.equals(after) and not any(errors):
-            return {"changed": False, "regressed": False, "failed": 0} | unused
-        columns = {"_old": before}
-        if subject.type != "noul":
-            columns["_old_label_p"] = pa.chunked_array(
-                _old_label_p(
-                    old.outcomes[self._old.name].decisions[name], new.outcomes[self._new.name].decisions[name]
-                )
-                for old, new in zip(sides.old, sides.new, strict=True)
+    def _question(self, subject: Subject) -> QuestionDiff:
+        evaluation, sides, db = self._evaluation, self._sides, self._evaluation.db
+        name, old_name = subject.name, self._pairs[subject.name]
+        old = [batch.outcomes[self._old.name].decisions[old_name] for batch in sides.old]
+        new = [batch.outcomes[self._new.name].decisions[name] for batch in sides.new]
+        lapsed = evaluation.lapsed.get((self._new.name, name), 0)
+        without_row = evaluation.rowless.get((self._new.name, name), 0)
+        before = answer_column(sides.old, self._old, old_name)
+        if before.equals(answer_column(sides.new, self._new, name)) and not any(each.errors for each in new):
+            return QuestionDiff(
+                changed=False, regressed=False, failed=0, lapsed=lapsed, without_row=without_row
             )
-        if subject.type == "choice":
-            columns |= {
-                "_old_lead": _leads(sides.old, self._old, name),
-                "_lead": _leads(sides.new, self._new, name),
-            }
-        table = self._evaluation.without(self._learned, columns)
+        columns = {"_old": before}
         arguments = {**subject.arguments, "old_answer": self._old_answer(name)}
-        arguments |= {"margin": "_lead", "old_margin": "_old_lead"} if subject.type == "choice" else {}
-        arguments |= {"old_label_p": "_old_label_p"} if subject.type != "noul" else {}
+        if subject.type != "noul":
+            columns["_old_label_p"] = pa.chunked_array(map(_old_label_p, old, new))
+            arguments["old_label_p"] = "_old_label_p"
+        if subject.type == "choice":
+            columns["_old_lead"], columns["_lead"] = (pa.chunked_array(map(_lead, d)) for d in (old, new))
+            arguments |= {"margin": "_lead", "old_margin": "_old_lead"}
+        table = evaluation.without(self._learned, columns)
         [summary] = db.rows("compare", table, table, **arguments)
         hidden = False
-        if unused["lapsed"] and subject.lapsed and not summary["regressed"]:
+        if lapsed and subject.lapsed and not summary["regressed"]:
             [then] = db.rows("compare", table, table, **{**arguments, **subject.lapsed.arguments})
             hidden = bool(then["regressed"] or then["invalid"])
         if summary["invalid"]:
-            self._evaluation.check_gold(self._new)
+            evaluation.check_gold(self._new)
         changes = db.macros.render("changes", table, table, **arguments)
         moves = db.query(f"""
             select old_label, new_label, count(*) as rows from ({changes})
@@ -172,49 +161,48 @@ class _Comparison:
             inner join {table} on _key = row_key
             order by place
         """)
-        for flip in flips:
-            flip["state"] = self._evaluation.state(self._new, flip.pop("position"))
-        return summary | {
-            **unused,
-            "hidden_by_lapses": hidden,
-            "changed": True,
-            "regressed": bool(summary["regressed"]),
-            "estimates": self._estimates(table, subject) if subject.review else None,
-            "moves": moves,
-            "flipped": flips,
-        }
+        return from_row(
+            ChangedQuestion,
+            summary,
+            changed=True,
+            regressed=bool(summary["regressed"]),
+            lapsed=lapsed,
+            without_row=without_row,
+            hidden_by_lapses=hidden,
+            estimates=self._estimates(table, subject) if subject.review else None,
+            moves=[from_row(Move, row) for row in moves],
+            flipped=[
+                from_row(Flip, row, state=evaluation.state(self._new, row["position"])) for row in flips
+            ],
+        )
 
-    def _estimates(self, table: str, subject: Subject) -> Row:
+    def _estimates(self, table: str, subject: Subject) -> dict[str, AccuracyEstimate]:
         """Each side's accuracy as `hunch test` gives it, since the rows with verdicts are no fair sample."""
         new = subject.estimate_arguments
         old = {**new, "answer": self._old_answer(subject.name)}
         if new["labels"] and subject.type == "choice":
-            old["labels"] = list(dict.fromkeys([*new["labels"], *self._old.questions[subject.name].labels]))
+            old_labels = self._old.questions[self._pairs[subject.name]].labels
+            old["labels"] = list(dict.fromkeys([*new["labels"], *old_labels]))
         estimates = {}
         for side, arguments in (("old", old), ("new", new)):
             [row] = self._evaluation.db.rows("estimated_accuracy", table, **arguments)
-            estimates[side] = {name: row[name] for name in ("value", "low", "high")}
-            estimates[side]["missing"] = row["missing"] or row["reason"]
+            estimates[side] = from_row(AccuracyEstimate, row, missing=row["missing"] or row["reason"])
         return estimates
 
     def _old_answer(self, question: str) -> str:
         """Gold names a score's levels in today's words, so the old answers must too."""
-        old, new = self._old.questions[question], self._new.questions[question]
+        old, new = self._old.questions[self._pairs[question]], self._new.questions[question]
         if new.type != "score" or len(old.labels) != len(new.labels):
             return "_old"
         label = f"[{', '.join(map(literal, new.labels))}][_old.label[1]::integer + 1]"
         return f"if(_old is null, null, struct_update(_old, label := {label}))"
 
 
-def _leads(batches: Sequence[JudgedBatch], judgment: Judgment, question: str) -> pa.ChunkedArray:
+def _lead(decisions: Decisions) -> pa.Array:
     """How far each choice is ahead of its runner-up, which an answer struct does not hold."""
-    leads = []
-    for batch in batches:
-        distribution = batch.outcomes[judgment.name].decisions[question].distribution
-        assert distribution is not None
-        top = np.partition(distribution, -2, axis=1)
-        leads.append(pa.array(top[:, -1] - top[:, -2], from_pandas=True))
-    return pa.chunked_array(leads)
+    assert decisions.distribution is not None
+    top = np.partition(decisions.distribution, -2, axis=1)
+    return pa.array(top[:, -1] - top[:, -2], from_pandas=True)
 
 
 def _old_label_p(old: Decisions, new: Decisions) -> pa.Array:
@@ -233,15 +221,12 @@ def _old_label_p(old: Decisions, new: Decisions) -> pa.Array:
     return pa.array(odds[rows, places[old.label]] * chain, from_pandas=True)
 
 
-def _affected(old: Judgment, new: Judgment, diff: Row) -> Iterator[Row]:
+def _affected(old: Judgment, new: Judgment, diff: JudgmentDiff) -> Iterator[AffectedExposure]:
     """An exposure is affected when a row's label or route moves into or out of what it relies on."""
-    moved = {
-        name: {
-            label for move in question.get("moves", ()) for label in (move["old_label"], move["new_label"])
-        }
-        for name, question in diff["questions"].items()
-    }
-    moved |= {name: set(old.questions[name].labels) for name in diff["removed"]}
+    moved: _Moved = {name: set() for name in diff.questions}
+    for name, change in diff.changes.items():
+        moved[name] = {label for move in change.moves for label in (move.old_label, move.new_label)}
+    moved |= {name: set(old.questions[name].labels) for name in (*diff.removed, *diff.renamed.values())}
     exposures = {each.name: (owner, each) for owner in (old, new) for each in owner.spec.exposures}
     for owner, exposure in exposures.values():
         uses = exposure.uses if isinstance(exposure.uses, Mapping) else dict.fromkeys(exposure.uses or moved)
@@ -249,7 +234,7 @@ def _affected(old: Judgment, new: Judgment, diff: Row) -> Iterator[Row]:
             yield _exposure(new, exposure, touched)
 
 
-def _touches(owner: Judgment, name: str, labels: Sequence[str] | None, moved: Mapping[str, set[str]]) -> bool:
+def _touches(owner: Judgment, name: str, labels: Sequence[str] | None, moved: _Moved) -> bool:
     if name in owner.metrics:
         read = (owner.own_columns.get(column) for column in owner.metrics[name].columns)
         return any(moved.get(question.name) for column in read if column for question in column.questions)
@@ -265,8 +250,5 @@ def _touches(owner: Judgment, name: str, labels: Sequence[str] | None, moved: Ma
     )
 
 
-def _exposure(judgment: Judgment, exposure: Exposure, through: list[str]) -> Row:
-    return exposure.model_dump(include={"name", "kind", "owner"}) | {
-        "judgment": judgment.name,
-        "through": through,
-    }
+def _exposure(judgment: Judgment, exposure: Exposure, through: list[str]) -> AffectedExposure:
+    return AffectedExposure(exposure.name, exposure.kind, exposure.owner, judgment.name, through)

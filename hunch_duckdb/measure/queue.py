@@ -7,9 +7,10 @@ from datetime import UTC, datetime
 import pyarrow.compute as pc
 
 from hunch_duckdb.measure.database import MetricsDatabase, Row
-from hunch_duckdb.measure.diffing import Sides, comparable
+from hunch_duckdb.measure.diffing import Sides
 from hunch_duckdb.measure.evaluation import EvaluationTable, answer_column
-from hunch_duckdb.measure.gather import learned_rows
+from hunch_duckdb.measure.judging import learned_rows
+from hunch_duckdb.measure.pairing import pair_questions
 from hunch_duckdb.measure.plan import Subject
 from hunch_duckdb.measure.recognition import describe_shown
 from hunch_duckdb.measure.reviews import Verdict
@@ -107,13 +108,13 @@ def _items(
 ) -> Iterator[Item]:
     state_hash = evaluation.state_hash(judgment)
     learned = learned_rows(sides.dataset.pipeline, judgment, sides.new)
-    twin = sides.side.twins.get(judgment.name) if sides.side else None
+    twin = sides.side.judgments.get(judgment.name) if sides.side else None
     for subject in evaluation.subjects(judgment):
         question = judgment.questions.get(subject.name)
         if question and (question_name is None or question_name in (question.name, question.multi)):
             against = {}
-            if twin and question.name in comparable(twin, judgment):
-                against["_against"] = pc.struct_field(answer_column(sides.old, twin, question.name), "label")
+            if twin and (old_name := pair_questions(twin, judgment).get(question.name)):
+                against["_against"] = pc.struct_field(answer_column(sides.old, twin, old_name), "label")
             table = evaluation.without(learned, against)
             for row in _waiting(
                 evaluation.db, table, subject, state_hash, "_against" if against else "null", audits

@@ -1,142 +1,212 @@
-"""The results file that `hunch test` leaves beside the store. It holds no row's text."""
+"""What `hunch test` finds. These classes are also the schema of the results file."""
 
-import hashlib
-import json
-import os
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal
 
-from hunch_duckdb.errors import HunchError, SourceError
-from hunch_duckdb.measure.reviews import reviews_path
-from hunch_duckdb.sources.location import locate
-from hunch_duckdb.sources.needed import Origin
-from hunch_duckdb.spec.project import Judgment
-from hunch_duckdb.store.location import find_store, make_ignored_folder
-from hunch_duckdb.store.store import Store
+from hunch_duckdb.spec.models import Severity
+from hunch_duckdb.spec.prompt import State
 
 VERSION = 1
-_LARGEST_HASHED = 2**26
-
-Results = dict[str, Any]
 
 
-def results_path(spec: Path, options: Mapping[str, Any]) -> Path:
-    """One file for each spec and set of options.
+@dataclass
+class Share:
+    """A value with its 95% interval, or the reason that there is none."""
 
-    It is known without reading the spec, so that even a spec that fails to load leaves no old results.
-    """
-    latest = latest_path(spec)
-    given = {name: value for name, value in sorted(options.items()) if value}
-    identity = digest([Path(os.path.relpath(spec.resolve(), latest.parent)).as_posix(), given])
-    return latest.parent / "results" / f"{latest.stem}-{identity[:12]}.json"
-
-
-def latest_path(spec: Path) -> Path:
-    """For scripts: a copy of the last results of any spec with this name."""
-    spec = spec.resolve()
-    folder, name = (spec, spec.name) if spec.is_dir() else (spec.parent, spec.stem)
-    return Store(find_store(folder)).target / f"{name}.json"
+    value: float | None
+    ci: tuple[float, float] | None
+    rows: int
+    reason: str | None
 
 
-def passes(checks: Iterable[Mapping[str, Any]]) -> bool:
-    return all(check["passed"] or check["severity"] == "warn" for check in checks)
+@dataclass
+class Accuracy(Share):
+    basis: Literal["gold", "reviews"]
+    missing: str | None
+    """What the reviews still lack before they can correct it."""
 
 
-def status(check: Mapping[str, Any]) -> str:
-    return "PASS" if check["passed"] else "WARN" if check["severity"] == "warn" else "FAIL"
+@dataclass
+class ReviewedAccuracy(Accuracy):
+    audits: int | None
 
 
-def every_check(judgment: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each check of one judgment's results, with what it is about."""
-    for name, subject in (judgment["questions"] | judgment["metrics"]).items():
-        yield from ((name, check) for check in subject["checks"])
-    yield from (("examples", check) for check in judgment["examples"])
+Statistics = dict[str, ReviewedAccuracy | Accuracy | Share | float | None]
+"""By macro, as in `STATISTICS`. The results file holds them directly under their question or metric."""
 
 
-def assemble(spec: Path, judgments: Mapping[str, Any], options: Mapping[str, Any]) -> Results:
-    return {
-        "version": VERSION,
-        "spec": Path(os.path.relpath(spec)).as_posix(),
-        "passed": all(each["passed"] for each in judgments.values()),
-        "finished_at": datetime.now(UTC).isoformat(timespec="seconds"),
-        "options": options,
-        "judgments": judgments,
-    }
+@dataclass
+class Outcome:
+    check: str
+    passed: bool
+    value: float | None
+    limit: float
+    reason: str | None
+    message: str
+    severity: Severity
+
+    @property
+    def status(self) -> Literal["PASS", "WARN", "FAIL"]:
+        return "PASS" if self.passed else "WARN" if self.severity == "warn" else "FAIL"
 
 
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise HunchError(f"Cannot write {path}: {error.strerror}. Any answers are saved.") from error
+@dataclass
+class CheckResult(Outcome):
+    rows: int
 
 
-def refuse_to_overwrite(path: Path, mark: str) -> None:
-    """`mark` is near the start of every file that the command writes."""
-    with writing(path):
-        if not path.exists():
-            return
-        with path.open("rb") as file:
-            start = file.read(4096)
-    if start and mark.encode() not in start:
-        raise HunchError(f"{path} exists, and hunch did not write it. Choose another name, or remove it.")
+@dataclass
+class ExampleResult(Outcome):
+    name: str
 
 
-def write_whole(path: Path, text: str) -> None:
-    """The file appears complete or not at all."""
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".{path.name}.draft")
-        draft.write_text(text, encoding="utf-8")
-        draft.replace(path)
+@dataclass
+class SkippedCheck:
+    check: str
+    value: float | None
+    message: str
 
 
-def write_results(paths: Iterable[Path], results: Results) -> None:
-    """A mistake's state is written as a hash, by which a report finds the text again in the source."""
-    stored = json.loads(json.dumps(results, allow_nan=False))
-    for judgment in stored["judgments"].values():
-        for question in judgment["questions"].values():
-            for mistake in question["mistakes"]:
-                mistake["digest"] = digest(mistake.pop("state"))
-    for path in paths:
-        with writing(path):
-            make_ignored_folder(path.parent)
-        write_whole(path, json.dumps(stored, indent=1) + "\n")
+@dataclass
+class GoldCounts:
+    rows: int
+    from_reviews: int = 0
+    dropped: int = 0
+    lapsed: int = 0
+    without_row: int = 0
 
 
-def read_results(path: Path) -> Results | None:
-    """None unless there are results that this version can read."""
-    with suppress(OSError, ValueError):
-        results = json.loads(path.read_bytes())
-        if isinstance(results, dict) and results.get("version") == VERSION and "options" in results:
-            return results
-    return None
+@dataclass
+class ActAdvice:
+    act: float | None
+    automated: float | None
+    accuracy: float | None
+    low: float | None
+    reason: str | None
+    limit: float
 
 
-def digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()[:16]
+@dataclass
+class DialStep:
+    threshold: float
+    side: str
+    rows: int
+    automated: float | None
+    error_rate: float | None
+    low: float | None
+    high: float | None
 
 
-def fingerprint(judgment: Judgment, origin: Origin | None) -> dict[str, str]:
-    """What the numbers depend on, in parts, so that a report can say which has changed."""
-    specs = [each.spec.model_dump(exclude={"description", "exposures"}) for each in judgment.lineage]
-    files = []
-    with suppress(SourceError):
-        files = [location.path for location in locate(*origin)] if origin else []
-    return {
-        "spec": digest(specs),
-        "source": digest([_content(file) for file in files]),
-        "reviews": digest([_content(reviews_path(each)) for each in judgment.lineage]),
-    }
+@dataclass
+class ReliabilityBin:
+    bin_low: float
+    bin_high: float
+    rows: int
+    share: float | None
+    stated: float | None
+    observed: float | None
+    low: float | None
+    high: float | None
 
 
-def _content(path: Path) -> object:
-    with suppress(OSError), path.open("rb") as file:
-        if (stat := path.stat()).st_size > _LARGEST_HASHED:
-            return stat.st_size, stat.st_mtime_ns
-        return hashlib.file_digest(file, "sha256").hexdigest()
-    return None
+@dataclass
+class RocPoint:
+    threshold: float | None
+    false_positive_rate: float
+    true_positive_rate: float
+
+
+@dataclass
+class Confusion:
+    gold: str
+    label: str
+    rows: int
+    share: float | None
+
+
+@dataclass
+class Mistake:
+    row: str
+    position: int
+    label: str
+    p: float
+    gold: str
+    digest: str
+    state: State | None = None
+    """The results file leaves it out. `digest` is its hash, by which it is found again in the source."""
+
+
+@dataclass(kw_only=True)
+class QuestionResult:
+    type: str
+    failed: int
+    gold: GoldCounts
+    statistics: Statistics
+    advice: ActAdvice | None = None
+    dial: list[DialStep] = field(default_factory=list)
+    reliability: list[ReliabilityBin] = field(default_factory=list)
+    roc: list[RocPoint] = field(default_factory=list)
+    confusions: list[Confusion] = field(default_factory=list)
+    mistakes: list[Mistake] = field(default_factory=list)
+    not_checked: list[SkippedCheck] = field(default_factory=list)
+    checks: list[CheckResult]
+
+
+@dataclass
+class MetricResult:
+    rule: str
+    statistics: Statistics
+    checks: list[CheckResult]
+
+
+@dataclass(kw_only=True)
+class JudgmentResult:
+    passed: bool
+    model: str
+    rows: int
+    not_asked: int
+    empty: int = 0
+    learned_from: int
+    weighted: bool
+    questions: dict[str, QuestionResult]
+    metrics: dict[str, MetricResult]
+    examples: list[ExampleResult]
+    fingerprint: dict[str, str]
+
+    @property
+    def subjects(self) -> dict[str, QuestionResult | MetricResult]:
+        return {**self.questions, **self.metrics}
+
+    def outcomes(self) -> Iterator[tuple[str, Outcome]]:
+        """Every check and example, with the name of what it is about."""
+        for name, subject in self.subjects.items():
+            yield from ((name, check) for check in subject.checks)
+        yield from (("examples", example) for example in self.examples)
+
+
+@dataclass
+class Options:
+    source: str | None
+    model: str | None
+    node: str | None
+    sample: int | None
+
+    @property
+    def given(self) -> dict[str, str | int]:
+        return {name: value for name, value in vars(self).items() if value}
+
+
+@dataclass(kw_only=True)
+class ProjectResult:
+    version: int = VERSION
+    spec: str | None = None
+    """The path that was tested, which 0.1.0 did not record."""
+    passed: bool
+    finished_at: str
+    options: Options
+    judgments: dict[str, JudgmentResult]
+
+
+def worst_status(outcomes: Iterable[Outcome]) -> str | None:
+    return min((each.status for each in outcomes), key=["FAIL", "WARN", "PASS"].index, default=None)

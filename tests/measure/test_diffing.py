@@ -197,3 +197,58 @@ def test_with_reviews_a_diff_gives_the_estimate_that_test_gives(work):
     estimates = diff(work, "--against", "git:HEAD")["judgments"]["t"]["questions"]["urgent"]["estimates"]
     assert estimates["new"]["value"] == work.judgment["questions"]["urgent"]["accuracy"]["value"] == 0.5
     assert "by reviews 50.0% (" in flat(work.hunch("diff", "--against", "git:HEAD"))
+
+
+def gate(work, against, *arguments, **options):
+    return work.hunch("diff", "--against", against, "--fail-on-regression", *arguments, **options)
+
+
+@pytest.mark.parametrize(
+    ("question", "row"),
+    [(GOLDEN_URGENT, ("p=0.9 then p=0.1", "yes")), (GOLDEN_TEAM, ("pick=tech then pick=sales", "tech"))],
+)
+def test_a_renamed_question_is_paired_by_its_gold(work, question, row):
+    work.rows([row] * 6)
+    work.spec("old", questions={"before": question}, exposures=[{"name": "board", "uses": ["before"]}])
+    work.spec(questions={"after": question})
+    result = gate(work, "old/t.yml")
+    assert result.exit_code == 0
+    assert "Questions renamed: before to after after: no answer changes Affects board" in flat(result)
+    work.spec(questions={"after": question | {"instructions": "new"}})
+    result = gate(work, "old/t.yml")
+    assert (result.exit_code, "0 fixed, 6 broken" in result.output) == (1, True)
+    assert "6 to review" in work.hunch("review", "--against", "old/t.yml", "--audit", "0", keys="q").output
+
+
+def test_a_renamed_judgment_is_paired_by_its_source_and_gold(work):
+    work.rows([("p=0.9 then p=0.1", "yes")] * 6)
+    work.spec("old", judgment="before", source="../rows.csv")
+    work.spec("new", judgment="after", source="../rows.csv", questions=REWORDED)
+    for only in ([], ["--node", "after"]):
+        result = gate(work, "old", *only, path="new")
+        assert (result.exit_code, "Judgments renamed: before to after" in result.output) == (1, True)
+        assert "significantly worse" in result.output
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "unpaired"),
+    [
+        ({"a": GOLDEN_URGENT}, {"b": GOLDEN_URGENT, "c": GOLDEN_URGENT}, ["t.a"]),
+        ({"a": URGENT | {"gold": "since_renamed"}}, {"b": GOLDEN_URGENT}, ["t.a"]),
+        ({"a": GOLDEN_URGENT}, {"a": GOLDEN_TEAM | {"criteria": {"yes": None, "no": None}}}, ["t.a"]),
+        ({"urgent": URGENT}, {"b": URGENT}, ["t.urgent"]),
+        ({"a": URGENT}, {"b": URGENT}, []),
+        ({"a": GOLDEN_URGENT}, {"b": URGENT | {"gold": "other"}}, []),
+        ({"a": GOLDEN_URGENT, "b": GOLDEN_URGENT}, {"a": GOLDEN_URGENT}, []),
+        ({"a": GOLDEN_URGENT}, {"a": GOLDEN_URGENT, "b": GOLDEN_URGENT}, []),
+    ],
+)
+def test_a_question_with_gold_that_may_have_been_replaced_does_not_pass(work, old, new, unpaired):
+    work.rows([("p=0.9", "yes", "no")], ("body", "gold", "other"))
+    (work.folder / "t.reviews.csv").write_text(HEADER + verdict_line(1, "p=0.9 (row 1)", "labeled", "yes"))
+    work.spec(questions=old)
+    commit("t.yml")
+    work.spec(questions=new)
+    assert diff(work, "--against", "git:HEAD")["unpaired"] == unpaired
+    result = gate(work, "git:HEAD")
+    assert (result.exit_code, "cannot be ruled out" in flat(result)) == (len(unpaired), bool(unpaired))

@@ -8,7 +8,7 @@ import pytest
 from hunch_duckdb.cli.session import open_pipeline
 from hunch_duckdb.datasets.dataset import open_datasets
 from hunch_duckdb.measure.evaluation import resolve_gold
-from hunch_duckdb.measure.gather import judge_dataset
+from hunch_duckdb.measure.judging import judge_dataset
 from tests.measure.helpers import GOLDEN_URGENT, HEADER, flat, state_hash, verdict_line
 from tests.specs import URGENT
 

@@ -1,20 +1,14 @@
-"""Getting every answer that a measurement needs, under one estimate and one cap."""
+"""Checks of a source's gold and other measured columns, made before any answer is paid for."""
 
 import logging
 from collections.abc import Iterable, Sequence
-
-import numpy as np
 
 from hunch_duckdb.datasets.dataset import Dataset
 from hunch_duckdb.errors import Problem, SpecError
 from hunch_duckdb.measure.database import MetricsDatabase
 from hunch_duckdb.measure.evaluation import EvaluationTable
 from hunch_duckdb.pipeline.batch import JudgedBatch
-from hunch_duckdb.pipeline.decisions import Mask
-from hunch_duckdb.pipeline.pipeline import Pipeline
-from hunch_duckdb.pipeline.run import Run
 from hunch_duckdb.sources.needed import absent, needed_columns
-from hunch_duckdb.spec.project import Judgment
 
 log = logging.getLogger("hunch")
 
@@ -27,14 +21,8 @@ def check_gold(datasets: Iterable[Sequence[JudgedBatch]]) -> None:
                 evaluation.check_gold(judgment)
 
 
-def judge_dataset(dataset: Dataset, run: Run, *, keep_distribution: bool = False) -> list[JudgedBatch]:
-    return [
-        dataset.pipeline.judge(batch, run, keep_distribution=keep_distribution) for batch in dataset.batches()
-    ]
-
-
 def require_measured_columns(dataset: Dataset) -> dict[str, str]:
-    """Refuse a source without the columns of weights and metrics. Says which questions lack their gold."""
+    """Refuse a source that lacks a column for weights or metrics. Returns warnings about missing gold."""
     problems, without_gold = [], {}
     for judgment in dataset.pipeline.project.judgments.values():
         for place, message in absent(
@@ -50,24 +38,6 @@ def require_measured_columns(dataset: Dataset) -> dict[str, str]:
 
 
 def warn_of_missing_gold(dataset: Dataset) -> None:
-    """Also refuses what `require_measured_columns` does."""
+    """Log the warnings of `require_measured_columns`, which may also refuse the source."""
     for question, message in require_measured_columns(dataset).items():
         log.warning("%s: %s", question, message)
-
-
-def learned_rows(pipeline: Pipeline, judgment: Judgment, batches: Sequence[JudgedBatch]) -> Mask:
-    """The rows that a student learned from, for this judgment's questions or those that its metrics read."""
-    read = (judgment.answer_columns.get(name) for rule in judgment.metrics.values() for name in rule.columns)
-    questions = {(judgment.name, name) for name in judgment.questions}
-    questions |= {
-        (column.judgment, question.name) for column in read if column for question in column.questions
-    }
-    owners = pipeline.project.judgments
-    return np.concatenate(
-        [
-            np.logical_or.reduce(
-                [pipeline.learned_from(owners[owner], name, batch) for owner, name in questions]
-            )
-            for batch in batches
-        ]
-    )

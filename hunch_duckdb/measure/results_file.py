@@ -1,0 +1,144 @@
+"""The results file that `hunch test` leaves beside the store. It holds no row's text."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from hunch_duckdb.datasets.dataset import open_datasets
+from hunch_duckdb.errors import SourceError
+from hunch_duckdb.files import digest, write_text, writing
+from hunch_duckdb.measure.evaluation import state_of
+from hunch_duckdb.measure.results import VERSION, Options, ProjectResult
+from hunch_duckdb.measure.reviews import reviews_path
+from hunch_duckdb.pipeline.missing import DryRun
+from hunch_duckdb.pipeline.pipeline import Pipeline
+from hunch_duckdb.sources.location import locate
+from hunch_duckdb.sources.needed import Origin, origin_of
+from hunch_duckdb.spec.project import Judgment, Project
+from hunch_duckdb.spec.statistics import STATISTICS
+from hunch_duckdb.store.location import find_store, make_ignored_folder
+from hunch_duckdb.store.store import Store
+
+_LARGEST_HASHED = 2**26
+
+
+def results_path(spec: Path, options: Options) -> Path:
+    """One file for each spec and set of options.
+
+    It is known without reading the spec, so that even a spec that fails to load leaves no old results.
+    """
+    latest = latest_path(spec)
+    given = dict(sorted(options.given.items()))
+    identity = digest([Path(os.path.relpath(spec.resolve(), latest.parent)).as_posix(), given], 12)
+    return latest.parent / "results" / f"{latest.stem}-{identity}.json"
+
+
+def latest_path(spec: Path) -> Path:
+    """Where scripts find a copy of the last results of any spec with this name."""
+    spec = spec.resolve()
+    folder, name = (spec, spec.name) if spec.is_dir() else (spec.parent, spec.stem)
+    return Store(find_store(folder)).target / f"{name}.json"
+
+
+def write_results(paths: Iterable[Path], results: ProjectResult) -> None:
+    def as_stored(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+        stored: dict[str, Any] = {}
+        for name, value in fields:
+            if name != "state":
+                stored |= value if name == "statistics" else {name: value}
+        return stored
+
+    text = json.dumps(asdict(results, dict_factory=as_stored), indent=1, allow_nan=False) + "\n"
+    for path in paths:
+        with writing(path):
+            make_ignored_folder(path.parent)
+        write_text(path, text)
+
+
+def read_results(path: Path) -> ProjectResult | None:
+    """None unless the file holds results that this version can read."""
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+        stored = json.loads(path.read_bytes())
+        for judgment in stored["judgments"].values():
+            for subject in (*judgment["questions"].values(), *judgment["metrics"].values()):
+                subject["statistics"] = {s.macro: subject[s.macro] for s in STATISTICS if s.macro in subject}
+        if stored["version"] == VERSION:
+            return TypeAdapter(ProjectResult).validate_python(stored)
+    return None
+
+
+def find_results(spec: Path, project: Project, options: Options) -> ProjectResult | None:
+    """The last results of this spec, or of its folder, with these options."""
+    places = [spec] if spec.is_dir() else [spec, spec.resolve().parent]
+    if found := [each for place in places if (each := read_results(results_path(place, options)))]:
+        return max(found, key=lambda each: each.finished_at)
+    # Results from 0.1.0 do not name their spec, so only their fingerprints can show whose they are.
+    for old in (read_results(latest_path(place)) for place in places):
+        if old and old.spec is None and old.options == options:
+            changed = staleness(project, old)
+            if changed and not any(changed.values()):
+                return old
+    return None
+
+
+def restore_states(pipeline: Pipeline, results: ProjectResult) -> None:
+    """Find each mistake's text in the source. A mistake whose text has changed is left without."""
+    mistakes = [
+        (judgment, mistake)
+        for name, judgment in pipeline.project.judgments.items()
+        if name in results.judgments
+        for question in results.judgments[name].questions.values()
+        for mistake in question.mistakes
+    ]
+    if not mistakes:
+        return
+    for dataset in open_datasets(pipeline, source=results.options.source, sample=results.options.sample):
+        end, judgments = 0, dataset.pipeline.project.judgments
+        for batch in dataset.batches():
+            start, end = end, end + len(batch[dataset.key])
+            if wanted := [(j, m) for j, m in mistakes if j.name in judgments and start <= m.position < end]:
+                rows = [mistake.position - start for _, mistake in wanted]
+                run = pipeline.new_run(on_missing=DryRun(), on_error="null")
+                judged = dataset.pipeline.judge({name: each.take(rows) for name, each in batch.items()}, run)
+                for row, (judgment, mistake) in enumerate(wanted):
+                    if judged.outcomes[judgment.name].reached[row]:
+                        state = state_of(judged, judgment, row)
+                        mistake.state = state if digest(state) == mistake.digest else None
+
+
+def staleness(project: Project, results: ProjectResult) -> dict[str, list[str]]:
+    """For each judgment with results, which of its spec, source and reviews have changed since."""
+    changed = {}
+    for name, judgment in project.judgments.items():
+        if result := results.judgments.get(name):
+            now = fingerprint(judgment, origin_of(judgment, results.options.source))
+            changed[name] = [what for what in now if now[what] != result.fingerprint.get(what)]
+    return changed
+
+
+def fingerprint(judgment: Judgment, origin: Origin | None) -> dict[str, str]:
+    """A hash of each thing that the numbers depend on, so that a report can say which has changed."""
+    specs = [each.spec.model_dump(exclude={"description", "exposures"}) for each in judgment.lineage]
+    files = []
+    with suppress(SourceError):
+        files = [location.path for location in locate(*origin)] if origin else []
+    return {
+        "spec": digest(specs),
+        "source": digest([_content(file) for file in files]),
+        "reviews": digest([_content(reviews_path(each)) for each in judgment.lineage]),
+    }
+
+
+def _content(path: Path) -> object:
+    with suppress(OSError), path.open("rb") as file:
+        if (stat := path.stat()).st_size > _LARGEST_HASHED:
+            return stat.st_size, stat.st_mtime_ns
+        return hashlib.file_digest(file, "sha256").hexdigest()
+    return None

@@ -1,0 +1,108 @@
+"""Numbers and notes in words, the same in the terminal, Markdown and HTML."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from hunch_duckdb.display import counted, percent
+from hunch_duckdb.measure.results import (
+    Accuracy,
+    ActAdvice,
+    JudgmentResult,
+    ProjectResult,
+    QuestionResult,
+    ReviewedAccuracy,
+    Share,
+    Statistics,
+)
+from hunch_duckdb.spec.prompt import State
+from hunch_duckdb.spec.statistics import STATISTICS
+
+
+def interval(share: Share) -> str:
+    return " to ".join(map(percent, share.ci)) if share.ci else "-"
+
+
+def figures(statistics: Statistics) -> Iterator[tuple[str, str | None, str]]:
+    """Each statistic's title, its value, and its interval or the reason that it has no value."""
+    for statistic in STATISTICS:
+        match statistics.get(statistic.macro):
+            case Share(value=None) as share:
+                yield statistic.title, None, f"not measured: {share.reason}"
+            case Share() as share:
+                yield statistic.title, percent(share.value), f"95% interval {interval(share)}"
+            case number if number is not None:
+                yield statistic.title, f"{number:.3f}", ""
+
+
+def state_text(state: State) -> str:
+    if isinstance(state, str):
+        return state
+    return " | ".join(f"{name}: {text}" if len(state) > 1 else text for name, text in state.items())
+
+
+def _with_counts(first: str, counts: Iterable[tuple[int, str]]) -> str:
+    return ", ".join([first, *(f"{count:,} {what}" for count, what in counts if count)])
+
+
+def row_counts(rows: int, learned_from: int, *, empty: int = 0, excluded: int = 0) -> str:
+    """How many rows there were, and which were left out."""
+    left_out = [
+        (empty, "not asked because every input is empty"),
+        (excluded, "left out by `where`"),
+        (learned_from, "left out because the student learned from them"),
+    ]
+    return _with_counts(counted(rows, "row"), left_out)
+
+
+def coverage(result: JudgmentResult) -> str:
+    excluded = result.not_asked - result.empty
+    rows = row_counts(result.rows, result.learned_from, empty=result.empty, excluded=excluded)
+    return f"{rows}, weighted to the population" if result.weighted else rows
+
+
+def type_and_gold(question: QuestionResult) -> str:
+    gold, kind = question.gold, question.type.replace("noul", "yes/no")
+    reviews = [(gold.from_reviews, "from reviews"), (gold.dropped, "dropped by reviews")]
+    return _with_counts(f"{kind}, {counted(gold.rows, 'row')} with gold", reviews)
+
+
+def lapse_notes(lapsed: int, without_row: int) -> Iterator[str]:
+    if lapsed:
+        yield f"{counted(lapsed, 'verdict')} lapsed, because the text changed. Run `hunch review`."
+    if without_row:
+        yield f"{counted(without_row, 'verdict')} matched none of these rows."
+
+
+def omissions(question: QuestionResult) -> Iterator[str]:
+    """What was not used or not checked."""
+    yield from lapse_notes(question.gold.lapsed, question.gold.without_row)
+    yield from (each.message for each in question.not_checked)
+
+
+def notes(question: QuestionResult) -> Iterator[str]:
+    yield from omissions(question)
+    match question.statistics["accuracy"]:
+        case ReviewedAccuracy(value=float(), basis="reviews", audits=int(audits)):
+            yield f"Accuracy is estimated from reviews, with {counted(audits, 'random audit')}."
+        case Accuracy(value=float(), missing=str(missing)):
+            yield f"Accuracy is not corrected by reviews yet: {missing}. Run `hunch review`."
+    if question.advice:
+        yield _advice(question.advice)
+
+
+def _advice(advice: ActAdvice) -> str:
+    if advice.reason:
+        return f"Advice: {advice.reason.replace('no act', 'no single act')}."
+    return (
+        f"Advice: act {advice.act:g} is the lowest that keeps accuracy at {advice.limit:g} or more "
+        f"with 95% confidence. It automates {percent(advice.automated)} of rows."
+    )
+
+
+def conclusion(results: ProjectResult) -> str:
+    counts = Counter(check.status for each in results.judgments.values() for _, check in each.outcomes())
+    if not counts:
+        return "No checks, so nothing can fail. Add `tests:` to the spec."
+    warned = f", {counts['WARN']:,} warned" if counts["WARN"] else ""
+    outcome, total = "Passed" if results.passed else "Failed", counted(counts.total(), "check")
+    return f"{outcome}: {counts['PASS']:,} of {total} passed, {counts['FAIL']:,} failed{warned}."
