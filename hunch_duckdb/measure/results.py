@@ -187,10 +187,10 @@ class JudgmentResult:
 
 @dataclass
 class Options:
-    source: str | None
-    model: str | None
-    node: str | None
-    sample: int | None
+    source: str | None = None
+    model: str | None = None
+    node: str | None = None
+    sample: int | None = None
 
     @property
     def given(self) -> dict[str, str | int]:

@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -79,9 +79,9 @@ def find_results(spec: Path, project: Project, options: Options) -> ProjectResul
     places = [spec] if spec.is_dir() else [spec, spec.resolve().parent]
     if found := [each for place in places if (each := read_results(results_path(place, options)))]:
         return max(found, key=lambda each: each.finished_at)
-    # Results from 0.1.0 do not name their spec, so only their fingerprints can show whose they are.
+    # Results from 0.1.0 name no spec or node, so only their fingerprints can show whose they are.
     for old in (read_results(latest_path(place)) for place in places):
-        if old and old.spec is None and old.options == options:
+        if old and old.spec is None and old.options in (options, replace(options, node=None)):
             changed = staleness(project, old)
             if changed and not any(changed.values()):
                 return old
