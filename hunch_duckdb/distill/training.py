@@ -38,7 +38,7 @@ def train(
         Head(name=targets.question.name, wording=wording, outputs=len(targets.question.labels))
         for wording, targets in distinct.items()
     ]
-    arrays = features.arrays([_in_parallel(each) for each in zip(*fitted, strict=True)])
+    arrays = features.arrays([_side_by_side(each) for each in zip(*fitted, strict=True)])
     for number, targets in enumerate(taught):
         arrays[f"learned_{number}"] = np.sort(training_set.hashes[rows[targets.trust[rows] > Trust.NONE]])
     manifest = Manifest(
@@ -77,7 +77,7 @@ def _fit_each(features: Features, questions: Sequence[Targets], rows: Positions)
     return [fitted[number] for number in range(len(questions))]
 
 
-def _in_parallel(models: Sequence[Linear]) -> Linear:
+def _side_by_side(models: Sequence[Linear]) -> Linear:
     return Linear(*(np.hstack(parts) for parts in zip(*models, strict=True)))
 
 

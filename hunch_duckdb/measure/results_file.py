@@ -27,6 +27,11 @@ from hunch_duckdb.store.location import find_store, make_ignored_folder
 from hunch_duckdb.store.store import Store
 
 _LARGEST_HASHED = 2**26
+_HASHED_TEST_KEYS = (
+    *("min_accuracy", "min_auroc", "max_calibration_error", "min_act_accuracy", "min_recall", "max_brier"),
+    *("order_stability", "min_rate", "max_rate", "max_missed", "max_false_alarms", "severity"),
+)
+"""Format 1 hashes these in this order, and newer keys only when set, so new statistics make nothing stale."""
 
 
 def results_path(spec: Path, options: Options) -> Path:
@@ -126,6 +131,10 @@ def staleness(project: Project, results: ProjectResult) -> dict[str, list[str]]:
 def fingerprint(judgment: Judgment, origin: Origin | None) -> dict[str, str]:
     """A hash of each thing that the numbers depend on, so that a report can say which has changed."""
     specs = [each.spec.model_dump(exclude={"description", "exposures"}) for each in judgment.lineage]
+    for spec in specs:
+        for name, tests in spec["tests"].items():
+            given = {key: value for key, value in sorted(tests.items()) if value is not None}
+            spec["tests"][name] = dict.fromkeys(_HASHED_TEST_KEYS) | given
     files = []
     with suppress(SourceError):
         files = [location.path for location in locate(*origin)] if origin else []

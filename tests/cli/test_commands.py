@@ -120,7 +120,7 @@ def test_over_the_cap_nothing_is_asked_even_when_each_judgment_would_fit(engine)
     assert len(engine.calls) == 20
 
 
-def test_a_project_is_written_in_parallel(engine):
+def test_a_project_is_written_side_by_side(engine):
     Path("rows.csv").write_text("id,body\n1,pick=tech p=1\n2,pick=billing p=0\n3,pick=sales\n")
     saved(Path("p"), judgment="top", source="../rows.csv", questions={"team": TEAM})
     for name in ("tech", "billing"):
