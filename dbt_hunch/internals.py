@@ -16,7 +16,6 @@ from dbt_common.events.contextvars import get_node_info
 from dbt_common.events.event_manager_client import add_callback_to_manager
 from dbt_common.events.functions import fire_event
 from dbt_common.events.types import Note
-from dbt_common.exceptions import DbtRuntimeError
 from dbt_common.invocation import get_invocation_id
 
 from hunch_duckdb.dbt.node import Node
@@ -38,7 +37,7 @@ def current_command() -> Command:
 
 
 def current_node() -> Node:
-    """Right only on one of dbt's own threads."""
+    """Call this on one of dbt's own threads, since no other knows its node."""
     info = get_node_info()
     if not info:
         return Node()
@@ -61,22 +60,27 @@ def current_node() -> Node:
         tables=tuple(tables),
         code="\n".join(_code_of(queries, manifest.macros)),
         is_python=getattr(found, "language", None) == "python",
+        current_rows=_current_rows(nodes.get(getattr(found, "attached_node", None))),
     )
 
 
+def _current_rows(tested: Any) -> str | None:
+    if tested is None or tested.resource_type != "snapshot":
+        return None
+    config, names = tested.config, tested.config.snapshot_meta_column_names
+    valid_to, deleted = names.dbt_valid_to or "dbt_valid_to", names.dbt_is_deleted or "dbt_is_deleted"
+    is_open = f"({valid_to} is null or {valid_to} = {config.dbt_valid_to_current or 'null'})"
+    return f"{is_open} and {deleted} <> 'True'" if config.get("hard_deletes") == "new_record" else is_open
+
+
 def _code_of(nodes: Sequence[Any], macros: dict[str, Any]) -> Iterator[str]:
-    """With that of the macros which they call, apart from dbt's own and this package's."""
+    """The source of the nodes and of the macros which they call, apart from dbt's and this package's."""
     yield from (node.raw_code for node in nodes)
     called = list(dict.fromkeys(each for node in nodes for each in node.depends_on.macros))
     for macro in filter(None, map(macros.get, called)):
         if macro.package_name not in ("dbt", "dbt_duckdb", "hunch"):
             yield macro.macro_sql
             called += [each for each in macro.depends_on.macros if each not in called]
-
-
-def as_dbt_error(message: str) -> Exception:
-    """dbt prints its own errors without a traceback."""
-    return DbtRuntimeError(f"hunch: {message}")
 
 
 class _DbtLog(logging.Handler):

@@ -9,6 +9,7 @@ from typing import Any
 
 import duckdb
 from dbt.adapters.duckdb.plugins import BasePlugin
+from dbt_common.exceptions import DbtRuntimeError
 from duckdb import DuckDBPyConnection
 
 from dbt_hunch import internals
@@ -24,12 +25,13 @@ from hunch_duckdb.dbt.staleness import Provenance
 # DuckDB wraps an exception from a function in its own words and a traceback.
 _ERROR_NAMES = "|".join(each.__name__ for each in (errors.HunchError, *errors.HunchError.__subclasses__()))
 _OUR_ERROR = re.compile(rf"executing the UDF: (?:{_ERROR_NAMES}): (.*?)(?:\n\nAt:|\Z)", re.DOTALL)
+_CREATE_VIEW = re.compile(r"\bcreate (or replace )?view\b", re.IGNORECASE)
 
 log = logging.getLogger("hunch")
 
 
 def settings_in(credentials: Any, variables: dict[str, Any]) -> Settings:
-    """Not the config that dbt-duckdb hands a plugin, which has the profile's DuckDB settings mixed in."""
+    """Read from the profile, because the config that a plugin is handed has DuckDB's settings mixed in."""
     entries = [each for each in credentials.plugins or () if each.module.partition(".")[0] == "dbt_hunch"]
     if len(entries) != 1:
         raise errors.HunchError("List `module: dbt_hunch` once under the target's `plugins` in profiles.yml.")
@@ -52,22 +54,18 @@ class Plugin(BasePlugin):
         with _as_dbt_errors():
             invocation = self._current()
             invocation.add_macros(cursor, node)
-        provenance = Provenance(cursor, node, invocation.functions, self._lock)
-        if node.resource_type == "test":
-            provenance.show_to_test()
-        return _Cursor(cursor, node, invocation, provenance)
+        return _Cursor(cursor, node, invocation)
 
     def _current(self) -> Invocation:
-        command = internals.current_command()
+        """The running command's Invocation, made and registered by the first thread that needs it."""
+        invocation_id, command, project_dir, variables = internals.current_command()
         with self._lock:
-            if self._invocation is None or self._invocation.id != command.invocation_id:
-                settings = settings_in(self.creds, command.variables)
-                self._invocation = Invocation(
-                    command.invocation_id, command.name, command.project_dir, settings
-                )
+            if self._invocation is None or self._invocation.id != invocation_id:
+                settings = settings_in(self.creds, variables)
+                self._invocation = Invocation(invocation_id, command, project_dir, settings)
                 internals.log_to_dbt_until_the_end(self._invocation.finish)
                 if not self._invocation.functions:
-                    log.warning("There are no specs in %s.", command.project_dir / SPEC_FOLDER)
+                    log.warning("There are no specs in %s.", project_dir / SPEC_FOLDER)
             if self._registered is not self._invocation:
                 self._invocation.require_free_names(self._connection)
                 self._invocation.add_functions(self._connection)
@@ -80,7 +78,7 @@ def _as_dbt_errors() -> Iterator[None]:
     try:
         yield
     except errors.HunchError as error:
-        raise internals.as_dbt_error(str(error)) from error
+        raise DbtRuntimeError(f"hunch: {error}") from error  # dbt prints this without a traceback.
     except duckdb.Error as error:
         if ours := _OUR_ERROR.search(str(error)):
             raise type(error)(f"hunch: {ours[1]}") from error
@@ -90,17 +88,15 @@ def _as_dbt_errors() -> Iterator[None]:
 class _Cursor:
     """Sees each of a node's statements, and shortens hunch's errors to their message."""
 
-    def __init__(self, cursor: Any, node: Node, invocation: Invocation, provenance: Provenance) -> None:
+    def __init__(self, cursor: Any, node: Node, invocation: Invocation) -> None:
         self._cursor, self._node, self._invocation = cursor, node, invocation
-        self._increment, self._provenance = Increment(cursor, node), provenance
+        self._increment, self._provenance = Increment(cursor, node), Provenance(cursor, node, invocation)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._cursor, name)
 
     def execute(self, sql: str, *parameters: Any) -> Any:
-        if self._node.materialized == "view" and re.search(
-            r"\bcreate (or replace )?view\b", sql, re.IGNORECASE
-        ):
+        if self._node.materialized == "view" and _CREATE_VIEW.search(sql):
             for name in functions_called(sql, self._invocation.functions):
                 log.warning(
                     "%s is a view that calls %s. Models that read it may buy answers, and nothing "
@@ -109,6 +105,11 @@ class _Cursor:
                     name,
                 )
         with _as_dbt_errors():
+            if "getvariable('hunch_measured')" in sql:  # Only the macros of 0.1.0 read this.
+                raise errors.HunchError(
+                    "The dbt package is older than the plugin. If `hunch init --dbt` made this project, run "
+                    "`hunch sync`. Otherwise update the package in packages.yml, and run `dbt deps`."
+                )
             self._increment.execute(sql, *parameters)
         self._provenance.after(sql, self._increment.rows)
         return self

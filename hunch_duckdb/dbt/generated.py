@@ -12,27 +12,19 @@ import yaml
 from hunch_duckdb.dbt.functions import SPEC_FOLDER, Function, load_functions
 from hunch_duckdb.display import printable
 from hunch_duckdb.errors import HunchError
+from hunch_duckdb.measure.macros import package_root
 from hunch_duckdb.spec.prompt import as_text
 
 _HEADER = "Written by `hunch sync` from {}. Commit it, and do not edit it."
 _WRITTEN_FROM = re.compile(r'(?:\{#|#) Written by `hunch sync` from (".*")\. ')
+# The entry that `hunch init --dbt` writes in packages.yml.
+_VENDORED = "copied from the hunch-duckdb that wrote this project.\n  - local: vendor/hunch\n"
 # A macro of one of these names would hide dbt's own, or could not be called.
 _DBT_NAMES = {
     *("adapter", "api", "builtins", "config", "context", "dbt", "debug", "doc", "env_var", "exceptions"),
-    *(
-        "execute",
-        "flags",
-        "function",
-        "graph",
-        "hunch",
-        "is_incremental",
-        "log",
-        "metric",
-        "model",
-        "modules",
-    ),
-    *("print", "ref", "render", "return", "run_query", "source", "sql", "statement", "target", "this"),
-    *("validation", "var", "write"),
+    *("execute", "flags", "function", "graph", "hunch", "is_incremental", "log", "metric", "model"),
+    *("modules", "print", "ref", "render", "return", "run_query", "source", "sql", "statement", "target"),
+    *("this", "validation", "var", "write"),
 }
 
 
@@ -40,7 +32,7 @@ _DBT_NAMES = {
 class Change:
     path: Path
     text: str | None
-    """None for a file whose function is gone."""
+    """None for a file that is to be removed."""
 
     def apply(self) -> None:
         try:
@@ -75,7 +67,7 @@ def pending_changes(project_dir: Path, specs: Sequence[Path] = ()) -> list[Chang
     synced = {each.resolve() for each in specs or (project_dir / SPEC_FOLDER).glob("*")}
     changes = []
     for path in sorted({*wanted, *folder.glob("*.sql"), *folder.glob("*.yml")}):
-        present = path.read_text(encoding="utf-8", errors="replace") if path.is_file() else None
+        present = _read(path)
         origin = _WRITTEN_FROM.match(present or "")
         if path in wanted and present is not None and not origin:
             raise HunchError(
@@ -89,7 +81,25 @@ def pending_changes(project_dir: Path, specs: Sequence[Path] = ()) -> list[Chang
                 changes.append(Change(path, None))
     if not wanted and not changes:
         raise HunchError(f"There are no specs in {project_dir / SPEC_FOLDER}. Put one there, or name some.")
-    return changes
+    return [*changes, *_package_changes(project_dir)]
+
+
+def _package_changes(project_dir: Path) -> Iterator[Change]:
+    """What would make the package that `hunch init --dbt` copied match this install."""
+    if _VENDORED not in (_read(project_dir / "packages.yml") or ""):
+        return
+    root = package_root()
+    sources = [root / "dbt_project.yml", *root.glob("macros/**/*.*")]
+    for copy in (project_dir / "vendor/hunch", project_dir / "dbt_packages/hunch"):
+        if copy.is_dir() and not copy.is_symlink():  # `dbt deps` links the second to the first.
+            wanted = {copy / each.relative_to(root): _read(each) for each in sources}
+            for path in sorted({*wanted, *copy.glob("macros/**/*.sql")}):
+                if _read(path) != wanted.get(path):
+                    yield Change(path, wanted.get(path))
+
+
+def _read(path: Path) -> str | None:
+    return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else None
 
 
 def _macro_folder(project_dir: Path) -> Path:

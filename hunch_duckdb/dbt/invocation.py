@@ -49,7 +49,7 @@ log = logging.getLogger("hunch")
 
 class Invocation:
     prefix = "_hunch"
-    """Of the functions behind the macros."""
+    """Starts the names of the Python functions that the SQL macros call."""
 
     def __init__(self, invocation_id: str, command: str, project_dir: Path, settings: Settings) -> None:
         self.id, self._command, self._settings = invocation_id, command, settings
@@ -62,8 +62,8 @@ class Invocation:
             for name, each in self.functions.items()
         }
         self._numbers: dict[Node, int] = {}
-        self._runs: list[Run] = []
-        self._lock = threading.Lock()
+        self._runs: list[tuple[Node, Run]] = []
+        self.lock = threading.Lock()
         self._used = False
         self.cancelled = threading.Event()
 
@@ -78,23 +78,21 @@ class Invocation:
                 raise HunchError(f"DuckDB already has a function {name}. Rename it in {function.path}.")
 
     def add_functions(self, con: DuckDBPyConnection) -> None:
-        """Once for each database."""
+        """Add the Python functions, which every cursor on the database shares."""
         for name, function in self.functions.items():
-            project = function.project
+            project, facts_of = function.project, partial(self._facts, function)
             self._sql_functions[name].add_to(con, partial(self._call, function))
-            look = partial(self._facts, function)
-            create_function(
-                con, f"{self.prefix}_facts_{name}", len(project.columns), facts_type(project), look
-            )
+            arity = len(project.columns)
+            create_function(con, f"{self.prefix}_facts_{name}", arity, facts_type(project), facts_of)
             create_function(con, f"{self.prefix}_redacted_{name}", 1, pa.string(), key_redactor(project))
         create_function(con, f"{self.prefix}_ledger", 1, pa.string(), self._ledger)
         create_function(con, f"{self.prefix}_spec_tests", 2, pa.string(), self._plan_spec_tests)
 
     def add_macros(self, cursor: DuckDBPyConnection, node: Node) -> None:
-        """Once for each cursor. They are temporary, so nothing stays in the user's database."""
-        with self._lock:
+        """Give a node's cursor the public names. They are temporary, so nothing stays in the database."""
+        with self.lock:
             if (number := self._numbers.setdefault(node, len(self._runs))) == len(self._runs):
-                self._runs.append(self._new_run(node))
+                self._runs.append((node, self._new_run(node)))
         stamps = json.dumps({name: each.stamp for name, each in self.functions.items()})
         arities = {name.lower(): len(each.project.columns) for name, each in self.functions.items()}
         statements = [
@@ -113,8 +111,10 @@ class Invocation:
 
     def finish(self) -> None:
         """Log what each node spent, and move the new answers into the store's tables."""
-        tallies = ((node, self._runs[number].tally) for node, number in self._numbers.items())
-        busy = [(node, tally) for node, tally in tallies if _did_work(tally)]
+        tallies = ((node, run.tally) for node, run in self._runs)
+        busy = [
+            (node, each) for node, each in tallies if each.saved or each.charges.requests or each.failures
+        ]
         for node, tally in busy:
             log.info("%s: %s", node.name, tally)
         if self._used:
@@ -141,6 +141,7 @@ class Invocation:
         )
 
     def _refusal(self, node: Node) -> str | None:
+        """Why this node may not pay for missing answers, or None if it may."""
         if self._settings.buy_on_read:
             return None
         if node.resource_type == "unit_test":
@@ -154,26 +155,26 @@ class Invocation:
         self, function: Function, number: int, arguments: Sequence[pa.ChunkedArray], keep_distribution: bool
     ) -> JudgedBatch:
         self._used = True
-        return self._sql_functions[function.name].judge(arguments, self._runs[number], keep_distribution)
+        _, run = self._runs[number]
+        return self._sql_functions[function.name].judge(arguments, run, keep_distribution)
 
     def _facts(self, function: Function, *given: pa.ChunkedArray) -> pa.Array:
-        looking = Run((), on_error="null", on_missing=DryRun(compute_local=True))
-        return facts(function.pipeline, self._sql_functions[function.name].judge(given, looking))
+        dry_run = Run((), on_error="null", on_missing=DryRun(compute_local=True))
+        return facts(function.pipeline, self._sql_functions[function.name].judge(given, dry_run))
 
     def _plan_spec_tests(self, number: pa.ChunkedArray, requests: pa.ChunkedArray) -> pa.Array:
         from hunch_duckdb.dbt.spec_tests import SpecTests, find_tested
 
         request = json.loads(requests[0].as_py())
-        # Examples are a handful of rows from the spec, not from a table, so a test may buy them.
-        run = replace(self._runs[number[0].as_py()], on_missing=Fetch()) if request["testing"] else None
+        (node, run), relation = self._runs[number[0].as_py()], request["relation"]
+        if node.current_rows:
+            relation = f"(from {relation} where {node.current_rows})"
+        # Examples are a handful of rows from the spec, not from a table, so a test may pay for them.
+        examples_run = replace(run, on_missing=Fetch()) if request["testing"] else None
         self._used |= request["testing"]
         tests = SpecTests(*find_tested(self.functions, request["judgment"]), self.prefix)
-        return pa.repeat(json.dumps(tests.plan(request["relation"], request["answers"], run)), len(requests))
+        return pa.repeat(json.dumps(tests.plan(relation, request["answers"], examples_run)), len(requests))
 
     def _ledger(self, rows: pa.ChunkedArray) -> pa.Array:
         entries = [entry for store in self.stores for entry in store.ledger().to_pylist()]
         return pa.repeat(json.dumps(entries, default=str), len(rows))
-
-
-def _did_work(tally: Tally) -> bool:
-    return bool(tally.saved or tally.charges.requests or tally.failures)

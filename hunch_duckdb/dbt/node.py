@@ -1,4 +1,4 @@
-"""What dbt is working on."""
+"""The dbt node that a cursor belongs to."""
 
 from dataclasses import dataclass, field
 
@@ -16,5 +16,7 @@ class Node:
     tables: tuple[str, ...] = ()
     """The project's tables that it reads, directly or through views."""
     code: str = field(default="", compare=False)
-    """As written: its own, that of those views, and that of the macros which they call."""
+    """Its uncompiled source, with that of those views and of the macros which they call."""
     is_python: bool = False
+    current_rows: str | None = None
+    """For a test of a snapshot, the SQL condition that leaves out closed and deleted rows."""

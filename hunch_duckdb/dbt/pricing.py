@@ -68,7 +68,7 @@ class Pricing(Invocation):
     @property
     def computed(self) -> int:
         """How many answers local engines have given."""
-        return sum(run.tally.saved for run in self._runs)
+        return sum(run.tally.saved for _, run in self._runs)
 
     def price(self, cursor: DuckDBPyConnection, models: Sequence[Model]) -> list[ModelCost]:
         """`models` are the selected ones and their ancestors, parents first."""
@@ -165,7 +165,7 @@ class Pricing(Invocation):
         self, function: Function, number: int, given: Sequence[pa.ChunkedArray], keep_distribution: bool
     ) -> JudgedBatch:
         """Counts each distinct row once, however often DuckDB evaluates the call."""
-        judge, run = self._sql_functions[function.name].judge, self._runs[number]
+        judge, (_, run) = self._sql_functions[function.name].judge, self._runs[number]
         local_first = _mixes_local_and_paid(function)
         keys = state_keys([column.combine_chunks().cast(pa.string()).fill_null("") for column in given])
         with self._counting:

@@ -62,7 +62,7 @@ class SpecTests:
         checks = [sql for each in self._judgments for sql in self._checks(each)]
         checks += [sql for each in self._judgments for sql in self._examples(each, run)] if run else []
         checks += self._rowless()
-        checks += staleness_checks(self._function, relation, answers)
+        checks += staleness_checks(self._function, relation, answers, self._prefix)
         checks.append("select '' as subject, true as passed, '' as severity, '' as message where false")
         union = "\nunion all by name\n".join(checks)
         tables = self._tables(relation, answers).items()

@@ -1,14 +1,14 @@
 """Checks that a dbt model holds the answers that today's spec gives.
 
-`judged_rows` keeps a fingerprint in each row. For other models the plugin keeps one for the whole table,
-in the database itself. The store could not tell: an answer that it lacks may have been pruned, or bought on
-another machine.
+`judged_rows` keeps a fingerprint in each row. For other models the plugin records fingerprints for the whole
+table, in the database itself, because the store may have been pruned or be on another machine. Only when a
+table may mix today's answers with earlier ones are its rows compared with the store's.
 """
 
+import json
 import logging
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Sequence
 
 import duckdb
 from duckdb import DuckDBPyConnection
@@ -16,37 +16,31 @@ from duckdb import DuckDBPyConnection
 from hunch_duckdb.dbt.calls import functions_called
 from hunch_duckdb.dbt.functions import Function
 from hunch_duckdb.dbt.incremental import ANSWER_TYPE
+from hunch_duckdb.dbt.invocation import Invocation
 from hunch_duckdb.dbt.node import Node
-from hunch_duckdb.spec.quoting import literal
+from hunch_duckdb.spec.quoting import identifier, literal
 
 _SCHEMA = "_hunch"
 _TABLE = f"{_SCHEMA}.fingerprints"
 _BUILDING = re.compile(r"\bcreate\s+(?:temporary\s+)?table\s+([^(;]*)", re.IGNORECASE)
+_UNKNOWN = ""
+"""The fingerprint of rows that were in a table before it had a record."""
 
 Fingerprints = set[tuple[str, str]]
-"""Each with its function's name first."""
+"""Pairs of a function's name and a fingerprint."""
 
 log = logging.getLogger("hunch")
 
 
 class Provenance:
-    """Which specs and engines gave the answers in one node's table."""
+    """Records which specs and engines gave the answers in one node's table."""
 
-    def __init__(
-        self,
-        cursor: DuckDBPyConnection,
-        node: Node,
-        functions: Mapping[str, Function],
-        lock: AbstractContextManager[object],
-    ) -> None:
-        """`lock` is shared by all of dbt's threads."""
-        self._cursor, self._node, self._functions, self._lock = cursor, node, functions, lock
+    def __init__(self, cursor: DuckDBPyConnection, node: Node, invocation: Invocation) -> None:
+        self._cursor, self._node, self._invocation = cursor, node, invocation
         self._building = [node.code] if node.is_python else []
-
-    def show_to_test(self) -> None:
-        """Sets the variable that `staleness_checks` reads."""
-        held = [list(each) for each in self._read_by(self._node.code)]
-        self._cursor.execute("set variable hunch_fingerprints = ?::varchar[][]", [held])
+        if node.resource_type == "test":  # `staleness_checks` reads this variable.
+            held = [list(each) for each in self._read_by(node.code)]
+            cursor.execute("set variable hunch_fingerprints = ?::varchar[][]", [held])
 
     def after(self, sql: str, staged: int | None) -> None:
         """Call with each statement that succeeded. `staged` is how many rows an incremental run wrote."""
@@ -65,13 +59,16 @@ class Provenance:
 
     def _record(self, table: str, held: Fingerprints, staged: int | None) -> None:
         before = self._recorded([table])
-        # A snapshot is meant to keep old answers, so only its latest run counts.
-        if before != held and staged is not None and self._node.materialized == "incremental":
+        if before != held and staged is not None:
             [(rows,)] = self._cursor.execute(f"select count(*) from {table}").fetchall()
-            held = held | before if rows > staged else held
+            # A snapshot stages a changed row twice, so its count does not show that every row was written.
+            if rows > staged or self._node.materialized == "snapshot":
+                unrecorded = (dict(held).keys() - dict(before).keys()) & self._invocation.functions.keys()
+                # A store that never held the earlier rows cannot check them, so they are graded as they are.
+                held |= before | {(name, _UNKNOWN) for name in unrecorded if self._asked_before(name)}
         if held == before:
             return
-        with self._lock, self._cursor.cursor() as cursor:
+        with self._invocation.lock, self._cursor.cursor() as cursor:
             cursor.execute(f"""
                 begin;
                 create schema if not exists {_SCHEMA};
@@ -82,11 +79,17 @@ class Provenance:
                 cursor.execute(f"insert into {_TABLE} values (?, ?, ?)", [table, *each])
             cursor.commit()
 
+    def _asked_before(self, name: str) -> bool:
+        pipeline = self._invocation.functions[name].pipeline
+        earlier = (each for each in pipeline.store.ledger().to_pylist() if each["run"] != self._invocation.id)
+        return any(each["judgment"] in pipeline.project.judgments for each in earlier)
+
     def _read_by(self, code: str) -> Fingerprints:
-        """Today's for each function that the code calls. For the others, those of the tables it reads."""
-        called = functions_called(code, self._functions)
+        """Today's fingerprint for each function that the code calls, and its input tables' for the others."""
+        functions = self._invocation.functions
+        called = functions_called(code, functions)
         inherited = {each for each in self._recorded(self._node.tables) if each[0] not in called}
-        return inherited | {(name, self._functions[name].fingerprint) for name in called}
+        return inherited | {(name, functions[name].fingerprint) for name in called}
 
     def _recorded(self, tables: Sequence[str]) -> Fingerprints:
         query = f"select judgment, fingerprint from {_TABLE} where list_contains(?::varchar[], relation)"
@@ -96,34 +99,35 @@ class Provenance:
             return set()
 
 
-def staleness_checks(function: Function, relation: str, answers: str) -> list[str]:
+def staleness_checks(function: Function, relation: str, answers: str, prefix: str) -> list[str]:
     """Queries that give a failed check if the model's answers are not today's, and otherwise no row."""
     name, today = literal(function.name), literal(function.fingerprint)
     failed = f"{name} as subject, 'error' as severity, false as passed"
     column = f"{answers}_fingerprint" if answers.isidentifier() else "_no_fingerprint"
-    # A fingerprint of 80 characters has the spec's version but not the engines.
+    absent = ", ".join(f"null::varchar as {identifier(each)}" for each in (column, *function.project.columns))
+    # The fingerprints that 0.1.0 wrote have 80 characters, and the spec's version but not the engines.
     is_todays = f"starts_with({column}, if(length({column}) = 80, '{function.version}', {today}))"
-    earlier = (
-        f"select count(*) > 0 from unnest(getvariable('hunch_fingerprints')::varchar[][]) as held(pair) "
-        f"where pair[1] = {name} and not starts_with(pair[2], {today})"
-    )
     stale = literal(
-        "{} has {} judged by an earlier spec or another engine. "
-        "Build the model and its parents, with --full-refresh if that is not enough."
+        "{} has {:,} {} judged by an earlier spec or another engine. Build the model and its parents. If old "
+        "rows stay, run an incremental model with --full-refresh, and give a snapshot the `check` strategy. "
+        "Leave out rows that are kept as history with this test's `where` config."
     )
     clash = literal(
         "{} is in doubt: DuckDB renames a second column called {} to {}. Give each a name of its own."
     )
     return [
         f"""
-        select
-            {failed},
-            format({stale}, {name}, if(stale > 0, format('{{:,}} rows', stale), 'rows')) as message
-        from (
-            select count(*) as total, count({column}) as marked, count(*) filter (not {is_todays}) as stale
-            from (from {relation} union all by name select null::varchar as {column} where false)
+        select {failed}, format({stale}, {name}, count(*), if(count(*) = 1, 'row', 'rows')) as message
+        from (from {relation} union all by name select {absent} where false), (
+            select bool_or(pair[2] ^@ {today}) as _some, bool_and(pair[2] ^@ {today}) as _all
+            from unnest(getvariable('hunch_fingerprints')::varchar[][]) as held(pair) where pair[1] = {name}
         )
-        where stale > 0 or (total > 0 and marked = 0 and ({earlier}))
+        where case
+            when {column} is not null then not {is_todays}
+            when _some and not _all then {_differs_from_store(function, answers, prefix)}
+            else not _all
+        end
+        having count(*) > 0
         """,
         f"""
         select {failed}, format({clash}, {name}, {literal(answers)}, column_name) as message
@@ -132,3 +136,16 @@ def staleness_checks(function: Function, relation: str, answers: str) -> list[st
             and lower(column_name) <> lower({literal(answers)}) and contains(column_type, '{ANSWER_TYPE}')
         """,
     ]
+
+
+def _differs_from_store(function: Function, answers: str, prefix: str) -> str:
+    """SQL that is true for a row whose answers are not those that the store has for today's spec."""
+    texts = ", ".join(f"{identifier(name)}::varchar" for name in function.project.columns)
+    compared, differences = {"label": "varchar", "p": "float", "route": "varchar"}, []
+    for each in function.returned:
+        # Through JSON, a question that the table lacks is NULL instead of an error.
+        shape = literal(json.dumps(dict.fromkeys(each.questions, compared)))
+        held = f"to_json({answers})" + (f" -> {literal(each.name)}" if function.project.nested else "")
+        stored = f"to_json(({prefix}_facts_{function.name}({texts})).{identifier(each.name)}.answers)"
+        differences.append(f"from_json({held}, {shape}) is distinct from from_json({stored}, {shape})")
+    return " or ".join(differences)

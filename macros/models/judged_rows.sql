@@ -8,6 +8,10 @@
     then a hash of the answers, so that any which the model has edited are not copied.
 #}
 {% macro judged_rows(relation, call, answers="answers") %}
+    {{- return(adapter.dispatch("judged_rows", "hunch")(relation, call, answers)) -}}
+{% endmacro %}
+
+{% macro default__judged_rows(relation, call, answers) %}
 {%- set fingerprint = answers ~ "_fingerprint" -%}
 {%- set keys = hunch._listed(config.get("unique_key")) -%}
 {%- if execute and config.get("materialized") == "incremental" -%}

@@ -1,5 +1,7 @@
 {# The store's ledger as a relation: spend by run, node, judgment and model. In dbt, `run` is the invocation_id. #}
-{% macro ledger() -%}
+{% macro ledger() %}{{ return(adapter.dispatch("ledger", "hunch")()) }}{% endmacro %}
+
+{% macro default__ledger() -%}
     {%- if execute and flags.INTROSPECT is not false -%}{%- do hunch._stamps() -%}{%- endif -%}
     (
         select unnest(from_json(_hunch_ledger(0), '[{

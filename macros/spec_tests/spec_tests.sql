@@ -4,6 +4,10 @@
     The plugin reads the spec and writes the query, from the same plan and macros as `hunch test`.
 #}
 {% test spec_tests(model, column_name=none, judgment=none, answers=none) %}
+    {{- return(adapter.dispatch("test_spec_tests", "hunch")(model, column_name, judgment, answers)) -}}
+{% endtest %}
+
+{% macro default__test_spec_tests(model, column_name, judgment, answers) %}
     {#- A check with `severity: warn` is among the rows, but makes the test warn instead of fail. -#}
     {{- config(error_if="> 0 and bool_or(severity = 'error')") -}}
     {%- do hunch._require("judgment", judgment) -%}
@@ -25,4 +29,4 @@
     {%- else -%}
         select error('hunch.spec_tests needs a connection to read the spec') as severity from {{ model }}
     {%- endif -%}
-{% endtest %}
+{% endmacro %}

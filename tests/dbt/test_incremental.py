@@ -1,4 +1,6 @@
-from tests.loopback import Loopback, error
+import re
+
+from tests.loopback import Loopback, error, odds
 
 ONLY = ("--select", "+kept_up", "--indirect-selection", "empty")
 
@@ -13,6 +15,11 @@ def asked(project, engine):
 def add_question(project):
     project.edit("hunch/triage.yml", "questions:\n", "questions:\n  spam: {type: noul, instructions: Spam}\n")
     project.hunch("sync")
+
+
+def reverse_question(project, engine):
+    engine.odds = lambda text, asked: 1 - odds(text, asked) if "NOT" in str(asked) else odds(text, asked)
+    project.edit("hunch/triage.yml", "Is it urgent?", "Is it NOT urgent?")
 
 
 def spec_test(model, name):
@@ -204,7 +211,8 @@ def test_a_table_of_an_earlier_spec_fails_until_it_is_built_whatever_the_store_h
     project.build(*models)
     monkeypatch.setenv("HUNCH_STORE", str(tmp_path / "empty" / "store.duckdb"))
     assert failing() == {}
-    project.edit("hunch/triage.yml", "Is it urgent?", "Is it calm?")
+    reverse_question(project, engine)
+    project.edit("hunch/triage.yml", "min_auroc: 0.8, max_calibration_error: 0.5", "min_auroc: 0")
     project.hunch("sync")
     assert failing() == dict.fromkeys(["triage_spec", "seen_spec", "copied_spec", "growing_spec"], "fail")
     project.dbt("run", "--select", "triaged", "growing")
@@ -256,3 +264,54 @@ def test_snapshots_and_plain_incremental_models_keep_a_new_question(project, eng
         project.build("--select", "triaged", "history", "--indirect-selection", "empty")
     assert project.query("select count(*), count(answers.spam.label) from history") == [(18, 6)]
     assert len(engine.calls) == 12
+
+
+def test_rows_that_a_run_keeps_pass_only_if_they_have_todays_answers(project, engine, monkeypatch, tmp_path):
+    spec = (project.folder / "hunch/triage.yml").read_text().partition("tests:")[0]
+    rows = "select *, date '2026-01-01' as day, triage(subject, body) as answers from {{ ref('staged') }}"
+    snapshots = {
+        "timed": "strategy='timestamp', updated_at='day'",
+        "checked": "strategy='check', check_cols='all', dbt_valid_to_current=\"date '9999-01-01'\", "
+        "snapshot_meta_column_names={'dbt_valid_to': 'ended'}, hard_deletes='new_record'",
+    }
+    for name, config in snapshots.items():
+        body = f"{{{{ config(unique_key='id', {config}) }}}}{rows}"
+        test = spec_test(name, f"{name}_spec")[f"models/{name}_spec.yml"].replace("models:", "snapshots:")
+        project.write({f"snapshots/{name}.sql": f"{{% snapshot {name} %}}{body}{{% endsnapshot %}}"})
+        project.write({f"snapshots/{name}.yml": test})
+    project.write(
+        {
+            "hunch/triage.yml": spec + "tests: {urgent: {min_accuracy: 0}}",
+            "models/child.sql": "from {{ ref('timed') }}",
+            "models/old.sql": "{{ config(materialized='incremental') }}"
+            + rows
+            + " where {{ not is_incremental() }}",
+        }
+        | spec_test("child", "child_spec")
+        | spec_test("old", "old_spec")
+    )
+    models = ("--select", "+child checked old")
+
+    def forget_the_records():
+        """Leaves the tables as 0.1.0 did."""
+        project.dbt("run-operation", "run_query", "--args", "{sql: 'drop schema _hunch cascade; commit'}")
+        assert project.query("from duckdb_tables() where schema_name = '_hunch'") == []
+
+    project.build(*models)
+    forget_the_records()
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setenv("HUNCH_STORE", str(tmp_path / "empty" / "store.duckdb"))
+        project.build("--select", "old")
+    forget_the_records()
+    project.build(*models)
+
+    forget_the_records()
+    reverse_question(project, engine)
+    project.edit("seeds/tickets.csv", "3,Slow page,p=0.6 pick=tech,free,no,tech\n", "")
+    project.dbt("build", *models, "--exclude-resource-type", "test")
+    run = project.dbt("test", *models)
+    assert run.statuses == {"checked_spec": "pass"} | dict.fromkeys(
+        ["timed_spec", "child_spec", "old_spec"], "fail"
+    )
+    assert "on timed: triage has 6 rows judged by an earlier spec" in run.output
+    assert re.search("met on checked: triage.urgent min_accuracy.* on 5 rows", run.output)

@@ -89,3 +89,34 @@ def test_init_writes_nothing_if_it_would_overwrite_a_file(project_at, tmp_path, 
     refused = project_at(tmp_path).write({mine: "mine"}).hunch("init", *flags)
     assert (refused.exit_code, "nothing was written" in refused.output) == (1, True)
     assert [file.read_text() for file in tmp_path.rglob("*") if file.is_file()] == ["mine"]
+
+
+def test_an_old_copy_of_the_package_names_the_command_that_updates_it(project_at, tmp_path):
+    starter = project_at(tmp_path)
+    starter.hunch("init", "--dbt")
+    for copy in ("vendor", "dbt_packages"):
+        starter.edit(f"{copy}/hunch/macros/models/judged_rows.sql", "hunch_arities", "hunch_measured")
+        starter.write({f"{copy}/hunch/macros/gone.sql": "{% macro gone() %}{% endmacro %}"})
+    starter.write(
+        {"models/kept.sql": "{{ hunch.judged_rows(ref('comments'), feedback(comment='comment')) }}"}
+    )
+    assert "run `hunch sync`" in starter.dbt("build", "--select", "+kept").results["kept"]["message"]
+    assert starter.hunch("sync", "--check").exit_code == 1
+    starter.hunch("sync")
+    starter.build("--select", "kept")
+    assert list(tmp_path.rglob("gone.sql")) == []
+
+
+def test_a_project_may_override_the_macros_that_it_calls(project):
+    order = "dispatch: [{macro_namespace: hunch, search_order: [plugin_tests, hunch]}]"
+    project.edit("dbt_project.yml", "\nprofile:", f"\n{order}\nprofile:")
+    project.write(
+        {
+            "macros/mine.sql": "{% macro default__ledger() %}(select 7 as n){% endmacro %}"
+            "{% macro default__judged_rows(rows, call, answers) %}from {{ hunch.ledger() }}{% endmacro %}"
+            "{% macro default__test_spec_tests(model, column, judgment, answers) %}select 1{% endmacro %}"
+        }
+    )
+    run = project.dbt("build", "--select", "+kept_up", "+routed", "--exclude-resource-type", "unit_test")
+    assert run.statuses["tone_spec"] == "fail"
+    assert project.query("from kept_up") == [(7,)]
