@@ -14,8 +14,7 @@ from duckdb import DuckDBPyConnection
 
 from dbt_hunch import internals
 from hunch_duckdb import errors
-from hunch_duckdb.dbt.calls import functions_called
-from hunch_duckdb.dbt.functions import SPEC_FOLDER
+from hunch_duckdb.dbt.functions import SPEC_FOLDER, functions_called
 from hunch_duckdb.dbt.incremental import Increment
 from hunch_duckdb.dbt.invocation import Invocation
 from hunch_duckdb.dbt.node import Node

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("hunch")
 
-# Unlike in length, case, spacing and script, so that whatever depends on the prompt is likely to show.
+# These differ in length, case, spacing and script, to reveal instructions that depend on the prompt.
 _PROMPTS = ("ok", " Is order #4172 late?\nÇa fait 3 semaines! " * 200)
 
 
@@ -65,16 +65,10 @@ def spec_from_agent(
     fields = schema_fields(recording.output_schema, recording.output_schema.get("$defs", {}))
     add_settings(asked, settings_of(fields))
     add_settings(asked, questions or {})
+    title = judgment or judgment_name(_class_name(agent.output_type) or agent.name or "")
+    model = model or _pinned_engine(provider, name)
     return checked_spec(
-        {
-            "judgment": judgment or judgment_name(_class_name(agent.output_type) or agent.name or ""),
-            "model": model or _pinned_engine(provider, name),
-            "key": key,
-            "state": state,
-            "questions": asked,
-            "source": source,
-            **spec,
-        }
+        spec, judgment=title, model=model, key=key, state=state, questions=asked, source=source
     )
 
 

@@ -34,8 +34,8 @@ def named_once(questions: Iterable[tuple[str, dict[str, Any]]]) -> Questions:
 def add_settings(questions: Questions, settings: Mapping[str, Mapping[str, Any]]) -> None:
     """Add `act`, `gold` and the like. A field's name stands for every question that it makes."""
     for name, given in settings.items():
-        parts = [each for each in questions if each.startswith(f"{name}__")]
-        if not (names := [name] if name in questions else parts):
+        nested = [each for each in questions if each.startswith(f"{name}__")]
+        if not (names := [name] if name in questions else nested):
             raise HunchError(f"There is no question named {name!r}. {suggest(name, questions)}")
         if not isinstance(given, Mapping) or {"type", "instructions", "criteria"} & {*given}:
             raise HunchError(
@@ -48,9 +48,9 @@ def add_settings(questions: Questions, settings: Mapping[str, Mapping[str, Any]]
             questions[each] |= given
 
 
-def checked_spec(spec: Mapping[str, Any]) -> dict[str, Any]:
+def checked_spec(extra: Mapping[str, Any], **spec: Any) -> dict[str, Any]:
     """Plain data without the keys that are None. Raises SpecError unless it loads."""
-    given = {name: value for name, value in spec.items() if value is not None}
+    given = {name: value for name, value in {**spec, **extra}.items() if value is not None}
     load_project(given)
     plain: dict[str, Any] = as_written(given)
     return plain

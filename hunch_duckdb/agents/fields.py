@@ -56,9 +56,8 @@ class OutputField:
         if schema.get("type") == "array":
             return None if self.optional or {"minItems", "maxItems"} & {*schema} else "list"
         if schema.get("type") == "object":
-            return (
-                None if self.optional or schema.get("additionalProperties") != {"type": "boolean"} else "dict"
-            )
+            of_booleans = schema.get("additionalProperties") == {"type": "boolean"}
+            return "dict" if of_booleans and not self.optional else None
         return "choice"
 
     @property
@@ -100,9 +99,8 @@ class _Schemas(GenerateJsonSchema):
     def enum_schema(self, schema: core_schema.EnumSchema) -> dict[str, Any]:
         """JSON Schema forgets that these numbers were an IntEnum, and what they were called."""
         names = {str(member.value): member.name for member in schema["members"]}
-        return super().enum_schema(schema) | (
-            {_LEVEL_NAMES: names} if issubclass(schema["cls"], IntEnum) else {}
-        )
+        added = {_LEVEL_NAMES: names} if issubclass(schema["cls"], IntEnum) else {}
+        return super().enum_schema(schema) | added
 
     def handle_invalid_for_json_schema(self, schema: CoreSchema | Any, error_info: str) -> dict[str, Any]:
         """An empty schema, so that the field is refused by name like any other that cannot be asked."""
@@ -150,8 +148,8 @@ def schema_fields(
             within = (*inside, *filter(None, [reference]))
             yield from schema_fields(field, definitions, here, defaulted, within, (*parents, written))
         else:
-            for part in {"items", "propertyNames"} & {*field}:
-                field[part] = _resolved(field[part], definitions)
+            for keyword in {"items", "propertyNames"} & {*field}:
+                field[keyword] = _resolved(field[keyword], definitions)
             yield OutputField(here, field, optional, defaulted, parents)
 
 

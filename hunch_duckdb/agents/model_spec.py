@@ -34,10 +34,8 @@ def spec_from_model(
     """
     fields, bare = output_fields(cls)
     if unsupported := [field.dotted for field in fields if not _is_supported(field)]:
-        owner = "The output" if bare else cls.__name__
-        raise HunchError(
-            f"{owner} has fields that no question can fill: {', '.join(unsupported)}. {_SUPPORTED}"
-        )
+        owner, names = "The output" if bare else cls.__name__, ", ".join(unsupported)
+        raise HunchError(f"{owner} has fields that no question can fill: {names}. {_SUPPORTED}")
     asked = named_once((field.name, _question(field)) for field in fields)
     for field in fields if bare else ():
         # A bare type has no field whose name or description could be the question.
@@ -49,8 +47,7 @@ def spec_from_model(
     add_settings(asked, questions or {})
     name = judgment or judgment_name("" if bare else cls.__name__)
     return checked_spec(
-        {"judgment": name, "model": model, "key": key, "state": state, "questions": asked, "source": source}
-        | spec
+        spec, judgment=name, model=model, key=key, state=state, questions=asked, source=source
     )
 
 

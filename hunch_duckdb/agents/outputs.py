@@ -50,9 +50,7 @@ def to_model(cls: type[T], answers: Answers | None, *, threshold: float = 0.5) -
     fields, bare = output_fields(cls)
     values = [(field, _value(field, answers, threshold)) for field in fields]
     # As in Pydantic AI, "none of these" leaves a default to apply: the field's, or else its whole class's.
-    given = [
-        (field, value) for field, value in values if value is not None or field.path not in field.defaults
-    ]
+    given = [(each, value) for each, value in values if value is not None or each.path not in each.defaults]
     filled = {field.path[:length] for field, _ in given for length in range(len(field.path))}
     data: dict[str, Any] = {}
     for field in fields:

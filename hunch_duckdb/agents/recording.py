@@ -28,7 +28,7 @@ from hunch_duckdb.errors import HunchError
 class Recording:
     state: Any
     questions: dict[str, dict[str, Any]]
-    """In the wire's shape, under the agent's names."""
+    """As the request has them, under the agent's names."""
     settings: dict[str, Any]
     output_schema: dict[str, Any]
 
@@ -37,7 +37,7 @@ class _RecordedError(Exception):
     """Not one of Pydantic AI's errors, so that nothing retries or falls back."""
 
 
-def first_model(agent: Agent[Any, Any]) -> Model | str | None:
+def _first_model(agent: Agent[Any, Any]) -> Model | str | None:
     """The model that the agent asks first."""
     model = agent.model
     while isinstance(model, WrapperModel | FallbackModel):
@@ -46,7 +46,7 @@ def first_model(agent: Agent[Any, Any]) -> Model | str | None:
 
 
 def provider_and_name(agent: Agent[Any, Any]) -> tuple[str, str]:
-    model = first_model(agent)
+    model = _first_model(agent)
     if isinstance(model, Model):
         return model.system, model.model_name
     provider, _, name = (model or "").partition(":")
@@ -60,7 +60,7 @@ class _Recorder(DecisionModel[Any]):
 
     def __init__(self, agent: Agent[Any, Any]) -> None:
         # The real model's profile decides how some fields are asked.
-        real = first_model(agent)
+        real = _first_model(agent)
         self._provider_name, self._name = provider_and_name(agent)
         profile: Any = {"decision_requires_instructions": self._provider_name == "system-one"}
         if isinstance(real, DecisionModel):

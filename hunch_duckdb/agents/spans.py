@@ -30,7 +30,7 @@ from hunch_duckdb.store.transfer import import_answers
 
 class Imported(NamedTuple):
     spans: int
-    """Those with content."""
+    """How many spans had content."""
     usable: int
     new: int
     notes: list[str]
@@ -88,9 +88,8 @@ class _AnswerReader:
             for engine in engines:
                 question_hash = question_key(engine.identity, shape, prompt)
                 if engine.other_version(served, self._served(question_hash)):
-                    self.skipped[
-                        f"answer{{s}} stored only for {served}: {engine.model} has another version's"
-                    ] += 1
+                    note = f"answer{{s}} stored only for {served}: {engine.model} has another version's"
+                    self.skipped[note] += 1
                     continue
                 self._served(question_hash).add(served)
                 yield Answer(question_hash, high, low, probabilities, engine.model, at, served)

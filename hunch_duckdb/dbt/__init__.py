@@ -1,1 +1,1 @@
-"""What a dbt project needs of hunch. Nothing here imports dbt: `dbt_hunch` is the door."""
+"""Specs in a dbt project. Nothing here imports dbt; the plugin in `dbt_hunch` does that."""

@@ -1,14 +1,14 @@
 """Which SQL functions a dbt project's specs make."""
 
-import hashlib
-import json
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
 from hunch_duckdb.engines.registry import engine_class
 from hunch_duckdb.errors import EngineError, Problem, SpecError
+from hunch_duckdb.files import digest
 from hunch_duckdb.pipeline.checks import load_project
 from hunch_duckdb.pipeline.pipeline import Pipeline
 from hunch_duckdb.spec.loading import spec_files
@@ -17,6 +17,7 @@ from hunch_duckdb.store.location import find_store
 from hunch_duckdb.store.store import Store
 
 SPEC_FOLDER = "hunch"
+_TEXT_OR_COMMENT = re.compile(r"""'[^']*'|--[^\n]*|/\*.*?(?:\*/|\Z)|("[^"]*")""", re.DOTALL)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,31 +48,28 @@ class Function:
             for model in judgment.models
             if engine_class(model).trained
         ]
-        return _digest([[(each.name, each.version) for each in self.returned], students])
+        return digest([[(each.name, each.version) for each in self.returned], students])
 
     @cached_property
     def fingerprint(self) -> str:
-        """The version, and then who answers. That depends on the environment, so no macro holds it.
-
-        It is the version alone while a server's URL is not set, and nothing can be answered.
-        """
+        """The version and a hash of the engines, which depend on the environment and so are in no macro."""
         judgments = self.project.judgments.values()
         try:
             engines = [self.pipeline.engine(each, model) for each in judgments for model in each.models]
-        except EngineError:
+        except EngineError:  # A server's URL is not set, so nothing can be answered.
             return self.version
-        return self.version + _digest([engine.identity for engine in engines])
+        return self.version + digest([engine.identity for engine in engines])
 
     @cached_property
     def stamp(self) -> str:
-        """Changes with whatever `hunch sync` writes. Thresholds are not among it: tests read the spec."""
-        return _digest(
-            [self.version, self.project.columns, [each.spec.description for each in self.returned]]
-        )
+        """A hash of what `hunch sync` writes. It leaves out thresholds, which tests read from the spec."""
+        return digest([self.version, self.project.columns, [each.spec.description for each in self.returned]])
 
 
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
+def functions_called(sql: str, names: Iterable[str]) -> list[str]:
+    code = _TEXT_OR_COMMENT.sub(lambda found: found[1] or " ", sql)
+    called = {name.lower() for name in re.findall(r'\b(\w+)"?\s*\(', code)}
+    return [name for name in names if {name.lower(), f"{name.lower()}_probabilities"} & called]
 
 
 def load_functions(project_dir: Path, specs: Sequence[str | Path] | None = None) -> dict[str, Function]:
@@ -85,9 +83,10 @@ def load_functions(project_dir: Path, specs: Sequence[str | Path] | None = None)
         except SpecError as error:
             problems += error.problems
             continue
-        for place, project in _separated(loaded) if separately else [(path, loaded)]:
-            if twin := next((each for each in functions if each.lower() == project.name.lower()), None):
-                message = f"makes the function {project.name}, as {functions[twin].path} does. Rename one."
+        alone = ((each.file or path, loaded.only(name)) for name, each in loaded.judgments.items())
+        for place, project in alone if separately else [(path, loaded)]:
+            if clash := next((each for each in functions if each.lower() == project.name.lower()), None):
+                message = f"makes the function {project.name}, as {functions[clash].path} does. Rename one."
                 problems.append(Problem(str(place), None, message))
             store = open_store(_store_path(project, project_dir))
             functions[project.name] = Function(place, Pipeline(project, store))
@@ -105,15 +104,8 @@ def _places(project_dir: Path, specs: Sequence[str | Path] | None) -> list[tuple
     return [(folder, folder == home) for folder in folders if folder.is_dir() and spec_files(folder)]
 
 
-def _separated(folder: Project) -> Iterator[tuple[Path, Project]]:
-    for name, judgment in folder.judgments.items():
-        assert judgment.file is not None
-        yield judgment.file, folder.only(name)
-
-
 def _store_path(project: Project, project_dir: Path) -> Path:
     """A new store starts at the dbt project, where every spec under it and the command line will find it."""
     nearest = find_store(project.base)
-    return (
-        find_store(project_dir) if not nearest.exists() and project_dir in project.base.parents else nearest
-    )
+    is_inside = project_dir in project.base.parents
+    return find_store(project_dir) if is_inside and not nearest.exists() else nearest

@@ -12,6 +12,7 @@ import yaml
 from hunch_duckdb.dbt.functions import SPEC_FOLDER, Function, load_functions
 from hunch_duckdb.display import printable
 from hunch_duckdb.errors import HunchError
+from hunch_duckdb.files import write_atomically
 from hunch_duckdb.measure.macros import package_root
 from hunch_duckdb.spec.prompt import as_text
 
@@ -39,8 +40,7 @@ class Change:
             if self.text is None:
                 self.path.unlink()
             else:
-                self.path.parent.mkdir(parents=True, exist_ok=True)
-                self.path.write_text(self.text, encoding="utf-8", newline="\n")
+                write_atomically(self.path, self.text.encode())
         except OSError as error:
             raise HunchError(f"{self.path} cannot be written: {error.strerror}.") from error
 
@@ -111,9 +111,8 @@ def _macro_folder(project_dir: Path) -> Path:
 
 
 def _macro(function: Function, header: str) -> str:
-    questions = "".join(
-        f"        {_in_comment(f'{name} ({kind}): {text}')}\n" for name, kind, text, _ in _questions(function)
-    )
+    lines = (_in_comment(f"{name} ({kind}): {text}") for name, kind, text, _ in _questions(function))
+    questions = "".join(f"        {line}\n" for line in lines)
     columns = ", ".join(map(_jinja_text, function.project.columns))
     return (
         f"{{# {header} #}}\n"
@@ -125,20 +124,17 @@ def _macro(function: Function, header: str) -> str:
 
 
 def _properties(function: Function, header: str) -> str:
-    """What `dbt docs` shows."""
+    """The YAML that describes the macro in `dbt docs`."""
     models = dict.fromkeys(model for each in function.project.judgments.values() for model in each.models)
-    lines = [
-        f"{_in_markdown(each.spec.description)}\n" for each in function.returned if each.spec.description
-    ]
+    descriptions = (each.spec.description for each in function.returned)
+    lines = [f"{_in_markdown(text)}\n" for text in descriptions if text]
     lines.append(f"Arguments, by name: {_in_markdown(', '.join(function.project.columns))}.")
     lines.append(f"Answered by {_in_markdown(', '.join(models))}.\n")
     for name, kind, text, labels in _questions(function):
         lines.append(f"- **{_in_markdown(name)}** ({kind}): {_in_markdown(text)}")
         lines += [f"    - {_in_markdown(label)}" for label in labels]
-    description = "".join(f"      {line}".rstrip() + "\n" for line in "\n".join(lines).split("\n"))
-    return (
-        f'# {header}\nversion: 2\n\nmacros:\n  - name: "{function.name}"\n    description: |2\n{description}'
-    )
+    text = "".join(f"      {line}".rstrip() + "\n" for line in "\n".join(lines).split("\n"))
+    return f'# {header}\nversion: 2\n\nmacros:\n  - name: "{function.name}"\n    description: |2\n{text}'
 
 
 def _questions(function: Function) -> Iterator[tuple[str, str, str, list[str]]]:
@@ -154,12 +150,8 @@ def _questions(function: Function) -> Iterator[tuple[str, str, str, list[str]]]:
                 if described.get(label) or question.type != "noul"
             ]
             name = f"{judgment.name}.{question.name}" if function.project.nested else question.name
-            yield (
-                name,
-                "yes/no" if question.type == "noul" else question.type,
-                as_text(question.prompt.instructions),
-                labels,
-            )
+            kind = "yes/no" if question.type == "noul" else question.type
+            yield name, kind, as_text(question.prompt.instructions), labels
 
 
 def _one_line(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Readies the table of an incremental model or a snapshot for the answers that dbt is about to add.
+"""Prepares the table of an incremental model or a snapshot for the answers that dbt is about to add.
 
 dbt stages the new rows in a temporary table, which pays for them, and then inserts or merges them.
 """
@@ -24,21 +24,22 @@ _WRITING = re.compile(r"\b(insert|merge)\s+into\b", re.IGNORECASE)
 
 
 class Increment:
+    """Runs a node's statements, and alters its table first where the new answers need that."""
+
     def __init__(self, cursor: DuckDBPyConnection, node: Node) -> None:
         self._cursor, self._node = cursor, node
         self._replacing = False
         self.rows: int | None = None
-        """How many were staged. None for a table that is built afresh."""
+        """How many rows were staged, or None for a table that is built afresh."""
 
     def execute(self, sql: str, *parameters: Any) -> None:
-        """Run one of the node's statements."""
         cursor, table = self._cursor, self._node.relation
         if table is None or self._node.materialized not in ("incremental", "snapshot"):
             cursor.execute(sql, *parameters)
             return
         if table in sql and _WRITING.search(sql) and (staged := _STAGED.search(sql)):
             if self._node.is_python:
-                self._make_room(table, staged[0])
+                self._fit_columns(table, staged[0])
                 [(self.rows,)] = cursor.execute(f"select count(*) from {staged[0]}").fetchall()
             if self._replacing:
                 # dbt deletes only the keys that it has staged.
@@ -49,12 +50,12 @@ class Increment:
         if staging := _STAGING.search(sql):
             # What comes first is the model's `sql_header`, which the query may need.
             cursor.execute(sql[: staging.start()])
-            self._make_room(table, staging[1])
+            self._fit_columns(table, staging[1])
             [(self.rows,)] = cursor.execute(staging[0]).fetchall()
         else:
             cursor.execute(sql, *parameters)
 
-    def _make_room(self, table: str, query: str) -> None:
+    def _fit_columns(self, table: str, query: str) -> None:
         """DuckDB would silently drop a new question when it casts answers to the column's old type."""
         held, change = self._types(f"from {table}"), self._node.on_schema_change
         for name, kind in self._types(f"from {query}").items():

@@ -12,8 +12,7 @@ import numpy as np
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from hunch_duckdb.dbt.calls import functions_called
-from hunch_duckdb.dbt.functions import Function
+from hunch_duckdb.dbt.functions import Function, functions_called
 from hunch_duckdb.dbt.incremental import REPLACES_EVERY_ROW
 from hunch_duckdb.dbt.invocation import Invocation
 from hunch_duckdb.dbt.node import Node
@@ -33,7 +32,7 @@ class Model:
     id: str
     name: str
     relation: str | None
-    """As `ref()` spells it. None for an ephemeral model, whose SQL is inside its children's."""
+    """The name that `ref()` gives. None for an ephemeral model, whose SQL is inside its children's."""
     alias: str
     sql: str | None
     """None for a Python model."""
@@ -42,7 +41,7 @@ class Model:
     selected: bool
     unique_key: tuple[str, ...]
     hooks: str
-    """Its own and the project's, as written."""
+    """The uncompiled SQL of its own hooks and the project's."""
     has_header: bool
 
 
@@ -56,12 +55,13 @@ class ModelCost:
 
 
 class Pricing(Invocation):
+    """An invocation whose functions count the missing answers instead of fetching them."""
+
     def __init__(self, project_dir: Path, settings: Settings) -> None:
         invocation_id = uuid.uuid4().hex
         self.prefix = f"_hunch_{invocation_id}"
         super().__init__(invocation_id, "cost", project_dir, settings)
-        self._total = DryRun()
-        self._dry_run = self._total
+        self._dry_run = DryRun()
         self._seen: dict[str, set[int]] = {}
         self._counting = threading.Lock()
 
@@ -81,56 +81,51 @@ class Pricing(Invocation):
             cursor.execute(f"detach {self.prefix}").fetchall()
 
     def _price(self, cursor: DuckDBPyConnection, models: Sequence[Model]) -> list[ModelCost]:
-        buyers = self._buyers(models)
-        needed = set(buyers)
+        paying = self._paying(models)
+        needed = set(paying)
         for model in reversed(models):
             needed.update(model.parents if model.id in needed else ())
         stand_ins: dict[str, str] = {}
-        unsure: set[str] = set()
-        prices = []
+        incomplete: set[str] = set()  # The models that would hold answers which are not stored yet.
+        prices, total = [], DryRun()
         for model in models:
             # Copies share what has been counted, so an answer that two models need is priced once.
-            self._dry_run, self._seen = replace(self._total, estimates={}), {}
+            self._dry_run, self._seen = replace(total, estimates={}), {}
             if model.id in needed and model.relation and model.sql:
                 try:
-                    self._stand_in(cursor, model, stand_ins, evaluate=model.id in buyers)
+                    self._stand_in(cursor, model, stand_ins, evaluate=model.id in paying)
                 except duckdb.Error as error:
                     raise HunchError(f"{model.name} cannot be priced; nothing was sent. {error}") from error
-            follows_unsure = not unsure.isdisjoint(model.parents)
-            hooked = (
-                model.selected
-                and model.materialized != "seed"
-                and functions_called(model.hooks, self.functions)
-            )
-            if hooked or (model.id in buyers and model.has_header):
+            reads_incomplete = not incomplete.isdisjoint(model.parents)
+            runs_hooks = model.selected and model.materialized != "seed"
+            hooks_ask = runs_hooks and functions_called(model.hooks, self.functions)
+            if hooks_ask or (model.id in paying and model.has_header):
                 caveat = "hooks and SQL headers are not run, so it may need more"
                 prices.append(ModelCost(model, self._dry_run.estimates, caveat))
-            elif model.id in buyers:
-                prices.append(ModelCost(model, self._dry_run.estimates, self._caveat(follows_unsure)))
+            elif model.id in paying:
+                prices.append(ModelCost(model, self._dry_run.estimates, self._caveat(reads_incomplete)))
             elif model.selected and model.sql is None:
                 prices.append(ModelCost(model, caveat="a Python model cannot be priced"))
-            if follows_unsure or self._dry_run.incomplete:
-                unsure.add(model.id)
+            if reads_incomplete or self._dry_run.incomplete:
+                incomplete.add(model.id)
         return prices
 
-    def _buyers(self, models: Sequence[Model]) -> set[str]:
+    def _paying(self, models: Sequence[Model]) -> set[str]:
         """The selected models that would ask: by calling a function, or by reading a view that does."""
-        asking_when_read: set[str] = set()
-        buyers = set()
+        asking_views: set[str] = set()
+        paying = set()
         for model in models:
-            if functions_called(model.sql or "", self.functions) or asking_when_read.intersection(
-                model.parents
-            ):
+            if functions_called(model.sql or "", self.functions) or asking_views.intersection(model.parents):
                 if model.materialized in ("view", "ephemeral"):
-                    asking_when_read.add(model.id)
+                    asking_views.add(model.id)
                 elif model.selected and model.sql:
-                    buyers.add(model.id)
-        return buyers
+                    paying.add(model.id)
+        return paying
 
     def _stand_in(
         self, cursor: DuckDBPyConnection, model: Model, stand_ins: dict[str, str], *, evaluate: bool
     ) -> None:
-        """Make what a build would leave of this model, for its children to read in place of what is there."""
+        """Build the model in memory, and note it in `stand_ins` so that its children read that copy."""
         assert model.relation and model.sql  # noqa: PT018
         exists = _exists(cursor, model.relation)
         if exists and not model.selected and model.materialized != "view":
@@ -150,8 +145,8 @@ class Pricing(Invocation):
         stand_ins[model.relation] = f"{schema}.{identifier(model.alias)}"
         cursor.execute(f"create view {stand_ins[model.relation]} as {rows}").fetchall()
 
-    def _caveat(self, follows_unsure: bool) -> str | None:
-        if follows_unsure:
+    def _caveat(self, reads_incomplete: bool) -> str | None:
+        if reads_incomplete:
             return "it reads answers that are not stored yet, so it may need more"
         waiting = {judgment for (judgment, _), estimate in self._dry_run.estimates.items() if estimate.to_ask}
         for function in self.functions.values():
@@ -175,12 +170,8 @@ class Pricing(Invocation):
             if fresh:
                 rows = np.fromiter(fresh.values(), np.int64)
                 self._dry_run.compute_local = local_first
-                counted = replace(run, on_missing=self._dry_run)
-                judged = judge(
-                    [column.take(rows) for column in given],
-                    counted,
-                    keep_distribution,
-                )
+                taken = [column.take(rows) for column in given]
+                judged = judge(taken, replace(run, on_missing=self._dry_run), keep_distribution)
                 if len(fresh) == len(keys.high):
                     return judged
         return judge(given, replace(run, on_missing=DryRun(local_first)), keep_distribution)
@@ -190,7 +181,7 @@ class Pricing(Invocation):
 
 
 def _mixes_local_and_paid(function: Function) -> bool:
-    """Then what the paid engine is asked depends on the free one's answers, which are worth computing."""
+    """If so, the free engine's answers are computed, since they decide what the paid one is asked."""
     judgments = function.project.judgments.values()
     return len({engine_class(model).remote for each in judgments for model in each.models}) == 2
 

@@ -49,9 +49,8 @@ def read_settings(config: Mapping[str, Any], variables: Mapping[str, Any]) -> Se
     try:
         settings = Settings.model_validate({**config, **chosen})
     except ValidationError as error:
-        problems += [
-            f"{each['loc'][0]}: {each['msg'].removeprefix('Value error, ')}." for each in error.errors()
-        ]
+        for each in error.errors():
+            problems.append(f"{each['loc'][0]}: {each['msg'].removeprefix('Value error, ')}.")
     if problems:
         raise HunchError("\n".join(f"dbt_hunch in profiles.yml: {problem}" for problem in problems))
     return settings

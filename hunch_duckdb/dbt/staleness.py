@@ -13,8 +13,7 @@ from collections.abc import Sequence
 import duckdb
 from duckdb import DuckDBPyConnection
 
-from hunch_duckdb.dbt.calls import functions_called
-from hunch_duckdb.dbt.functions import Function
+from hunch_duckdb.dbt.functions import Function, functions_called
 from hunch_duckdb.dbt.incremental import ANSWER_TYPE
 from hunch_duckdb.dbt.invocation import Invocation
 from hunch_duckdb.dbt.node import Node

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from hunch_duckdb.spec.models import Spec
 
 _OPERATOR = re.compile(r"\$\(|[`;|&<>\n]")
-# Where a command's name goes. That includes after an empty assignment, as in `TOKEN= rm x`.
+# Matches a redaction where a command's name goes, even after an empty assignment as in `TOKEN= rm x`.
 _MASKED_COMMAND = re.compile(r"(?:^|[\n;|&(]|\w=[ \t])[ \t]*\[SECRET\]")
 
 
@@ -50,7 +50,7 @@ def check(event: BinaryIO, spec: Path, *, deadline: float, max_cost: float | Non
 
 
 def _hidden(spec: "Spec", row: Mapping[str, str]) -> str | None:
-    """An answer about part of a command says nothing about the rest."""
+    """Why a person is needed, if clipping or redaction would hide part of the command from the model."""
     import pyarrow as pa
 
     from hunch_duckdb.pipeline.state import StatePreparer

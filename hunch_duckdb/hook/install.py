@@ -2,16 +2,15 @@
 
 import json
 import shlex
-import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from hunch_duckdb.errors import HunchError
+from hunch_duckdb.files import write_atomically
 from hunch_duckdb.hook.protocol import EVENT, SHELL_TOOLS, SPEC, TIMEOUT_SECONDS, ask_a_person
 
 SETTINGS = ".claude/settings.json"
@@ -27,16 +26,13 @@ Changes = dict[str, str]
 
 def hook_command(project: Path, python: Path) -> str:
     # Relative where it can be, so that the settings work in every clone that has the same environment.
-    inside = python.is_relative_to(project)
-    program = f"{_PROJECT}/" * inside + shlex.quote(
-        (python.relative_to(project) if inside else python).as_posix()
-    )
-    unstarted = ask_a_person(
-        "the guard could not start, so this command is unchecked. Run: hunch hook install"
-    )
+    program = shlex.quote(python.as_posix())
+    if python.is_relative_to(project):
+        program = f"{_PROJECT}/{shlex.quote(python.relative_to(project).as_posix())}"
+    reason = "the guard could not start, so this command is unchecked. Run: hunch hook install"
     # -P keeps the working folder's modules out of the guard. Claude Code lets a command through when its
     # hook fails, so a failure is turned into a question.
-    return f"{program} -P {_RUN} {_PROJECT}/{SPEC} || echo {shlex.quote(unstarted)}"
+    return f"{program} -P {_RUN} {_PROJECT}/{SPEC} || echo {shlex.quote(ask_a_person(reason))}"
 
 
 def install(project: Path, python: Path | None = None) -> Changes:
@@ -50,13 +46,10 @@ def install(project: Path, python: Path | None = None) -> Changes:
             path = project / name
             changes[name] = "kept" if path.exists() else "written"
             if not path.exists():
-                _write(path, _shipped(name))
+                write_atomically(path, _shipped(name))
         before = json.dumps(settings)
         groups = settings.setdefault("hooks", {}).setdefault(EVENT, [])
-        for group in list(groups):
-            if any(map(_is_ours, group["hooks"])) and group.get("matcher") == _EARLIER_TOOLS:
-                group["hooks"] = [hook for hook in group["hooks"] if not _is_ours(hook)]
-                groups[:] = [each for each in groups if each is not group or each["hooks"]]
+        _drop_ours(groups, [group for group in groups if group.get("matcher") == _EARLIER_TOOLS])
         ours = [hook for group in groups for hook in group["hooks"] if _is_ours(hook)]
         if not ours:
             ours = [{"type": "command"}]
@@ -86,13 +79,8 @@ def uninstall(project: Path) -> Changes:
 def _remove_hook(path: Path) -> bool:
     settings = _read_settings(path)
     groups = settings.get("hooks", {}).get(EVENT, [])
-    holding = [group for group in groups if any(map(_is_ours, group["hooks"]))]
-    if not holding:
+    if not _drop_ours(groups, groups):
         return False
-    for group in holding:
-        group["hooks"] = [hook for hook in group["hooks"] if not _is_ours(hook)]
-        if not group["hooks"]:
-            groups.remove(group)
     for parent, name in ((settings["hooks"], EVENT), (settings, "hooks")):
         if not parent[name]:
             del parent[name]
@@ -101,6 +89,16 @@ def _remove_hook(path: Path) -> bool:
     else:
         _remove(path)
     return True
+
+
+def _drop_ours(groups: list[Any], among: list[Any]) -> bool:
+    """Remove the guard from some of the groups, and any group that this empties. True if it was there."""
+    holding = [group for group in among if any(map(_is_ours, group["hooks"]))]
+    for group in holding:
+        group["hooks"] = [hook for hook in group["hooks"] if not _is_ours(hook)]
+        if not group["hooks"]:
+            groups.remove(group)
+    return bool(holding)
 
 
 def _is_ours(hook: dict[str, Any]) -> bool:
@@ -121,27 +119,14 @@ def _read_settings(path: Path) -> dict[str, Any]:
         raise HunchError(f"{path} is not valid JSON ({error}); nothing changed. Repair it first.") from error
     except (AttributeError, KeyError, TypeError):
         pass
-    raise HunchError(
-        f'{path} is not shaped as {{"hooks": {{"{EVENT}": [{{"hooks": […]}}]}}}}; nothing changed.'
-    )
+    shape = f'{{"hooks": {{"{EVENT}": [{{"hooks": […]}}]}}}}'
+    raise HunchError(f"{path} is not shaped as {shape}; nothing changed.")
 
 
 def _write_settings(path: Path, settings: dict[str, Any]) -> None:
-    _write(
-        path, (json.dumps(settings, indent=2, ensure_ascii=False) + "\n").encode(errors="backslashreplace")
-    )
-
-
-def _write(path: Path, data: bytes) -> None:
-    """All at once, through any link and keeping the file's mode: Claude Code may be reading it."""
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=path.parent) as folder:
-        draft = Path(folder, path.name)
-        draft.write_bytes(data)
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
+    """Atomically, because Claude Code may be reading the file."""
+    text = json.dumps(settings, indent=2, ensure_ascii=False) + "\n"
+    write_atomically(path, text.encode(errors="backslashreplace"))
 
 
 def _remove(path: Path) -> None:
@@ -155,6 +140,5 @@ def _translating_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise HunchError(
-            f"{error.filename}: {error.strerror}. Put that right, and run this again."
-        ) from error
+        advice = "Put that right, and run this again."
+        raise HunchError(f"{error.filename}: {error.strerror}. {advice}") from error
