@@ -4,15 +4,13 @@ from pathlib import Path
 import click
 
 from hunch_duckdb.agents.spans import import_spans
-from hunch_duckdb.cli.terminal import say, say_table
+from hunch_duckdb.cli.terminal import say, show
 from hunch_duckdb.errors import SourceError
-from hunch_duckdb.remote.budget import format_dollars
+from hunch_duckdb.reporting.store import as_terminal
 from hunch_duckdb.sources.location import find_files
 from hunch_duckdb.store import transfer
 from hunch_duckdb.store.location import find_store, local_path
 from hunch_duckdb.store.store import Store
-
-_RECENT_RUNS = 10
 
 
 @click.group("store", invoke_without_command=True)
@@ -35,45 +33,7 @@ def command(ctx: click.Context, path: Path | None) -> None:
         ctx.exit(1 if ctx.invoked_subcommand else 0)
     store.writer.checkpoint_if_free()
     if ctx.invoked_subcommand is None:
-        _show(store)
-
-
-def _show(store: Store) -> None:
-    models, ledger = transfer.answers_by_model(store).to_pylist(), store.ledger().to_pylist()
-    answers = sum(model["answers"] for model in models)
-    say(f"{store.path}: {store.path.stat().st_size / 1e6:,.1f} MB, {answers:,} answers")
-    if models:
-        say_table(
-            ["model", "questions", "answers", "newest"],
-            (
-                [str(m["model"]), f"{m['questions']:,}", f"{m['answers']:,}", str(m["newest"])[:10]]
-                for m in models
-            ),
-        )
-    total = format_dollars(sum(entry["dollars"] for entry in ledger))
-    say(f"\nSpent {total} on {sum(entry['requests'] for entry in ledger):,} requests")
-    if ledger:
-        say_table(
-            ["started (UTC)", "judgment", "model", "requests", "tokens", "dollars"],
-            (
-                [
-                    f"{entry['started_at']:%Y-%m-%d %H:%M}",
-                    entry["judgment"],
-                    entry["model"],
-                    f"{entry['requests']:,}",
-                    f"{entry['input_tokens'] + entry['output_tokens']:,}",
-                    format_dollars(entry["dollars"]) if entry["dollars"] else "-",
-                ]
-                for entry in ledger[-_RECENT_RUNS:]
-            ),
-            text_columns=3,
-        )
-    if len(ledger) > _RECENT_RUNS:
-        say(f"  These are the latest {_RECENT_RUNS} of {len(ledger):,}; the rest are in the `ledger` table.")
-    if any(entry["input_tokens"] and not entry["dollars"] for entry in ledger):
-        say("Requests without dollars are not in the total: their engine's price was unknown, or 0.")
-    if unconfirmed := sum(entry["unconfirmed"] for entry in ledger):
-        say(f"{unconfirmed:,} requests never reported their usage, and are counted at their worst case.")
+        show(as_terminal(store))
 
 
 def _report(verb: str, moved: transfer.Moved) -> None:
