@@ -99,12 +99,15 @@ def command(
             _Session(db, queue[:limit], reviewer or getpass.getuser()).run()
 
 
+def _title(item: Item) -> str:
+    return f"{item.judgment.name}.{item.question.name}, row {one_line(item.shown_id, 40)}"
+
+
 def _list(item: Item) -> None:
     others = "".join(
         f", {who} {label}" for who, label in [("key", item.key), ("against", item.against)] if label
     )
-    named = f"{item.judgment.name}.{item.question.name}, row {one_line(item.shown_id, 40)}"
-    say_wrapped(f"{named}: {item.label} (p {item.p:.2f}){others}", f"  {item.kind:<10}")
+    say_wrapped(f"{_title(item)}: {item.label} (p {item.p:.2f}){others}", f"  {item.kind:<10}")
     say(f"{'':12}{one_line(state_text(item.state), WIDTH - 12)}")
 
 
@@ -113,7 +116,7 @@ class _Session:
         self._queue, self._reviewer = queue, reviewer
         self._logs = {reviews_path(item.judgment): VerdictLog(item.judgment, db.con) for item in queue}
         self._passed: list[VerdictLog | None] = []
-        """For each item behind us, where its verdict went, or None if it was skipped."""
+        """The log that each finished item's verdict went to, or None if the item was skipped."""
 
     def run(self) -> None:
         try:
@@ -137,11 +140,8 @@ class _Session:
                 log = self._logs[reviews_path(item.judgment)]
                 log.add(verdict)
                 self._passed.append(log)
-                say_wrapped(
-                    f"{verdict.label} ({verdict.verdict})" if verdict.label else verdict.verdict,
-                    "  saved: ",
-                    color="green",
-                )
+                saved = f"{verdict.label} ({verdict.verdict})" if verdict.label else verdict.verdict
+                say_wrapped(saved, "  saved: ", color="green")
             else:
                 continue
             return len(self._passed) < len(self._queue) or self._last_chance()
@@ -173,7 +173,7 @@ def _both(item: Item) -> list[str]:
 
 
 def _choices(item: Item) -> dict[str, str]:
-    """By key. A few options keep the spec's order, so that fingers can learn them; of many, the likeliest."""
+    """Maps keys to labels. Up to nine options keep the spec's order; of more, the likeliest are offered."""
     labels = item.question.labels
     if item.question.type != "choice":
         return dict(zip("yn" if item.question.type == "noul" else "0123456789", labels, strict=False))
@@ -188,8 +188,7 @@ def _choices(item: Item) -> dict[str, str]:
 
 def _show(item: Item, choices: dict[str, str], progress: str) -> None:
     say(f"\n{'-' * WIDTH}")
-    named = f"{item.judgment.name}.{item.question.name}, row {one_line(item.shown_id, 40)}"
-    say_wrapped(f"{progress} {named}: {KINDS[item.kind]}", bold=True)
+    say_wrapped(f"{progress} {_title(item)}: {KINDS[item.kind]}", bold=True)
     state = item.state
     for name, text in ({"": state} if isinstance(state, str) else state).items():
         say(f"\n  {name}:" if name else "", color="cyan")
@@ -197,22 +196,13 @@ def _show(item: Item, choices: dict[str, str], progress: str) -> None:
             say(textwrap.fill(line, WIDTH, initial_indent="  | ", subsequent_indent="  | ") or "  |")
     say()
     say_wrapped(as_text(item.question.prompt.instructions), "  ", bold=True)
-    odds, described = (
-        item.odds,
-        dict(zip(item.question.prompt.labels, item.question.prompt.descriptions, strict=True)),
-    )
+    odds, prompt = item.odds, item.question.prompt
+    described = dict(zip(prompt.labels, prompt.descriptions, strict=True))
     for key, label in choices.items():
-        said = [
-            ("model", label == item.label),
-            ("answer key", label in item.keyed),
-            ("--against", label == item.against),
-        ]
-        marks = ", ".join(who for who, does in said if does)
-        say_wrapped(
-            f"{label}{f'  <- {marks}' if marks else ''}",
-            f"  {key}  {odds.get(label, 0):4.0%}  ",
-            color="yellow" if marks else None,
-        )
+        said = {"model": [item.label], "answer key": item.keyed, "--against": [item.against or ""]}
+        marks = ", ".join(who for who, labels in said.items() if label in labels)
+        text = f"{label}  <- {marks}" if marks else label
+        say_wrapped(text, f"  {key}  {odds.get(label, 0):4.0%}  ", color="yellow" if marks else None)
         if described.get(label) and item.question.type != "score":
             say(f"{'':13}{one_line(as_text(described[label]), WIDTH - 13)}")
     more = ["b both right"] * bool(_both(item)) + ["/ type a label"] * (

@@ -1,4 +1,4 @@
-"""What a test needs to know of a model's row and SQL cannot work out, as a struct keyed by judgment."""
+"""Gives dbt's spec tests the facts about a row that SQL cannot work out, as a struct keyed by judgment."""
 
 from collections.abc import Callable, Hashable
 from functools import cache, lru_cache
@@ -21,11 +21,8 @@ def facts_type(project: Project) -> pa.DataType:
     """
 
     def of(judgment: Judgment) -> pa.DataType:
-        fields = {
-            "answers": answer_type(project.only(judgment.name), errors=True),
-            "learned": pa.bool_(),
-            "earlier": pa.string(),
-        }
+        answers = answer_type(project.only(judgment.name), errors=True)
+        fields = {"answers": answers, "learned": pa.bool_(), "earlier": pa.string()}
         if not judgment.spec.union:
             names = judgment.spec.state_columns
             bare = isinstance(judgment.spec.state, str)
@@ -38,11 +35,8 @@ def facts_type(project: Project) -> pa.DataType:
 def facts(pipeline: Pipeline, judged: JudgedBatch) -> pa.Array:
     def of(judgment: Judgment) -> pa.Array:
         learned = pa.array(learned_rows(pipeline, judgment, [judged]))
-        fields = {
-            "answers": judged.answers_of(judgment),
-            "learned": learned,
-            "earlier": _earlier(judgment, judged),
-        }
+        earlier = _earlier(judgment, judged)
+        fields = {"answers": judged.answers_of(judgment), "learned": learned, "earlier": earlier}
         return _struct(fields if judgment.spec.union else fields | {"state": judged.states(judgment)})
 
     return _struct({name: of(judgment) for name, judgment in pipeline.project.judgments.items()})
@@ -72,9 +66,8 @@ def key_redactor(project: Project) -> Callable[[pa.ChunkedArray], pa.Array]:
     def redactor() -> Callable[[pa.Array], pa.Array]:
         from hunch_duckdb.redaction.redactor import Redactor
 
-        return Redactor(
-            list(dict.fromkeys(r for each in project.judgments.values() for r in each.spec.redact))
-        )
+        rules = (rule for each in project.judgments.values() for rule in each.spec.redact)
+        return Redactor(list(dict.fromkeys(rules)))
 
     return lambda keys: redactor()(keys.combine_chunks().cast(pa.string()))
 

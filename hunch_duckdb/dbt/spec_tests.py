@@ -1,4 +1,4 @@
-"""The query behind `hunch.spec_tests`: a spec's planned checks, laid over a dbt model's columns."""
+"""Builds the query for `hunch.spec_tests`, which runs a spec's checks on a dbt model's columns."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -14,7 +14,7 @@ from hunch_duckdb.measure.database import MetricsDatabase
 from hunch_duckdb.measure.examples import ask_examples, example_checks
 from hunch_duckdb.measure.macros import Macros
 from hunch_duckdb.measure.orphans import load_verdicts
-from hunch_duckdb.measure.plan import Layout, plan_checks
+from hunch_duckdb.measure.plan import ColumnMap, plan_checks
 from hunch_duckdb.measure.recognition import Recogniser
 from hunch_duckdb.measure.reviews import reviewed_questions
 from hunch_duckdb.pipeline.run import Run
@@ -70,7 +70,7 @@ class SpecTests:
         return {"sql": sql, "notes": [*self._warnings, *self._notes()]}
 
     def _checks(self, judgment: Judgment) -> Iterator[str]:
-        layout = Layout(
+        mapping = ColumnMap(
             answer=self._answer,
             column=lambda name: f"{identifier(name)}::varchar",
             key=self._shown_key(judgment),
@@ -84,7 +84,7 @@ class SpecTests:
             rows = f"(from {_ROWS} where not {learned})"
             sentence = "format('; {:,} rows that the student learned from are left out', count(*))"
             left_out = f"(select if(count(*) = 0, '', {sentence}) from {_ROWS} where {learned})"
-        for check in plan_checks(judgment, layout, self._macros):
+        for check in plan_checks(judgment, mapping, self._macros):
             subject = literal(f"{judgment.name}.{check.subject}")
             measured = check.sql(self._macros, rows)
             yield f"""
@@ -118,10 +118,8 @@ class SpecTests:
         """A line for the log, which cannot fail, on the verdicts whose rows are not in the model."""
         for owner, question in self._reviewed:
             counted = self._macros.render("_rowless_verdicts", _MODEL, *self._matching(owner, question))
-            subject, verdicts = (
-                literal(f"{owner}.{question}"),
-                self._macros.render("_counted", "verdicts", "verdict"),
-            )
+            subject = literal(f"{owner}.{question}")
+            verdicts = self._macros.render("_counted", "verdicts", "verdict")
             yield f"""
                 select
                     {subject} as subject, 'warn' as severity, true as passed,
@@ -130,15 +128,10 @@ class SpecTests:
             """
 
     def _matching(self, owner: str, question: str) -> tuple[str, ...]:
-        """The arguments with which macros find a question's verdicts their rows."""
+        """The arguments that the macros need to match a question's verdicts to rows."""
         n, key = list(self._verdicts).index(owner), self._function.project.judgments[owner].key
-        return (
-            f"_verdicts_{n}",
-            question,
-            identifier(key) if key else "_number",
-            f"_hash_{n}",
-            f"_earlier_{n}",
-        )
+        row_id = identifier(key) if key else "_number"
+        return f"_verdicts_{n}", question, row_id, f"_hash_{n}", f"_earlier_{n}"
 
     def _tables(self, relation: str, answers: str) -> dict[str, str]:
         """The model with `_answers`, any `_facts` needed, and columns for each reviewed question."""

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from hunch_duckdb.display import counted
 from hunch_duckdb.errors import SourceError
 from hunch_duckdb.measure.database import MetricsDatabase
 from hunch_duckdb.measure.orphans import load_verdicts
-from hunch_duckdb.measure.plan import Layout, Subject, plan_subjects, stand_in_answer
+from hunch_duckdb.measure.plan import ColumnMap, Subject, plan_subjects, stand_in_answer
 from hunch_duckdb.measure.reviews import reviewed_questions, reviews_path
 from hunch_duckdb.pipeline.batch import JudgedBatch
 from hunch_duckdb.pipeline.decisions import Mask
@@ -51,16 +50,16 @@ class EvaluationTable:
         self._names: dict[tuple[str, ...], str] = {}
         self._columns: dict[str, Any] = {"_n": np.arange(self.size)}
         self.lapsed: dict[tuple[str, str], int] = {}
-        """By judgment and question, the rows whose verdict was given on other text."""
+        """Counts the rows whose verdict has lapsed, by judgment and question."""
         self.rowless: dict[tuple[str, str], int] = {}
-        """Likewise, the verdicts on rows that are not here."""
+        """Counts the verdicts whose rows are not here, by judgment and question."""
         self._warnings: dict[str, list[str]] = {}
         self._add_keys()
         for judgment in self.project.judgments.values():
             self._add_judgment(judgment)
             self._join_reviews(judgment)
         self.table = db.table(pa.table(self._columns))
-        self.layout = Layout(
+        self.mapping = ColumnMap(
             answer=lambda judgment, question: self._names["answer", judgment, question],
             column=lambda name: self._names.get(("column", name), "null"),
             key="_key",
@@ -71,7 +70,7 @@ class EvaluationTable:
 
     def subjects(self, judgment: Judgment) -> list[Subject]:
         self.warn_of_orphans(judgment)
-        return plan_subjects(judgment, self.layout, self.db.macros)
+        return plan_subjects(judgment, self.mapping, self.db.macros)
 
     def warn_of_orphans(self, judgment: Judgment) -> None:
         for warning in self._warnings.pop(judgment.name, ()):
@@ -106,7 +105,7 @@ class EvaluationTable:
             self._refuse_invalid(judgment, subject, graded)
 
     def without(self, rows: Mask, adding: Mapping[str, Any] | None = None) -> str:
-        """The table less some rows, and with any more columns."""
+        """Returns the name of a table that lacks `rows` and has the columns in `adding`."""
         if not rows.any() and not adding:
             return self.table
         table = pa.table({**self._columns, **(adding or {})})
@@ -125,16 +124,10 @@ class EvaluationTable:
     def state_hashes(self, judgment: Judgment) -> pa.ChunkedArray:
         """Each row's `state_hash`, or NULL where it was not asked."""
         if judgment.spec.union:
-            branches = [self.state_hashes(branch) for branch in judgment.upstream]
-            return pc.coalesce(*branches)
+            return pc.coalesce(*map(self.state_hashes, judgment.upstream))
         states = pa.chunked_array([batch.states(judgment) for batch in self.batches])
-        names = judgment.spec.state_columns
-        fields = (
-            "s"
-            if isinstance(judgment.spec.state, str)
-            else {name: f"struct_extract_at(s, {n})" for n, name in enumerate(names, 1)}
-        )
-        hashed = self.db.macros.render("state_hash", fields)
+        fields = {name: f"struct_extract_at(s, {n})" for n, name in enumerate(judgment.spec.state_columns, 1)}
+        hashed = self.db.macros.render("state_hash", "s" if isinstance(judgment.spec.state, str) else fields)
         relation = self.db.con.from_arrow(pa.table({"s": states}))
         return relation.project(f"if(s is null, null, {hashed})").to_arrow_table().column(0)
 
@@ -144,10 +137,6 @@ class EvaluationTable:
             self._columns[name] = self.state_hashes(judgment)
             self.table = self.db.table(pa.table(self._columns))
         return name
-
-    @cached_property
-    def _inputs(self) -> set[str]:
-        return set(self.batches[0].inputs)
 
     def _name(self, *what: str) -> str:
         """Users' names stay out of the table, where they could collide."""
@@ -159,7 +148,11 @@ class EvaluationTable:
     def _add_keys(self) -> None:
         key = self.project.last.key or ROW_NUMBER
         numbers = self._columns["_n"] + 1
-        keys = self._input(key) if key in self._inputs else pa.chunked_array([numbers]).cast(pa.string())
+        keys = (
+            self._input(key)
+            if key in self.batches[0].inputs
+            else pa.chunked_array([numbers]).cast(pa.string())
+        )
         self._columns |= {"_id": keys, "_key": keys}
         specs = [each.spec for each in self.project.judgments.values()]
         if any(key in spec.state_columns for spec in specs):
@@ -174,9 +167,8 @@ class EvaluationTable:
 
     def _add_judgment(self, judgment: Judgment) -> None:
         for name in judgment.questions:
-            self._columns[self._name("answer", judgment.name, name)] = answer_column(
-                self.batches, judgment, name
-            )
+            answers = answer_column(self.batches, judgment, name)
+            self._columns[self._name("answer", judgment.name, name)] = answers
         if judgment.spec.union:
             branches = [batch.column(judgment.own_columns[BRANCH]) for batch in self.batches]
             self._columns[self._name("answer", judgment.name, BRANCH)] = pa.chunked_array(branches)
@@ -184,7 +176,7 @@ class EvaluationTable:
         settled = np.concatenate([each.reached & ~each.blocked for each in outcomes])
         self._columns[self._name("settled", judgment.name)] = settled
         for needed in needed_columns(judgment):
-            if not needed.to_ask and needed.column in self._inputs:
+            if not needed.to_ask and needed.column in self.batches[0].inputs:
                 self._columns[self._name("column", needed.column)] = self._input(needed.column)
 
     def _join_reviews(self, judgment: Judgment) -> None:
@@ -195,17 +187,13 @@ class EvaluationTable:
         hashes = self._columns[self.state_hash(judgment)]
         earlier = pa.nulls(self.size, pa.string())
         today = pc.filter(hashes, pc.is_in(hashes, verdicts["state_hash"].combine_chunks()))
-        if strays := verdicts.filter(pc.invert(pc.is_in(verdicts["state_hash"], today))).to_pylist():
+        if unmatched := verdicts.filter(pc.invert(pc.is_in(verdicts["state_hash"], today))).to_pylist():
             from hunch_duckdb.measure.recognition import Recogniser
 
-            recogniser = Recogniser(judgment, strays)
+            recogniser = Recogniser(judgment, unmatched)
             earlier = pa.chunked_array(map(recogniser.earlier, self.batches), pa.string())
-        columns = {
-            "_n": self._columns["_n"],
-            "_id": self._columns["_id"],
-            "_hash": hashes,
-            "_earlier": earlier,
-        }
+        columns = {name: self._columns[name] for name in ("_n", "_id")}
+        columns |= {"_hash": hashes, "_earlier": earlier}
         rows, given = db.table(pa.table(columns)), db.table(verdicts)
         for question in questions:
             arguments = (rows, given, question, "_id", "_hash", "_earlier")
@@ -214,9 +202,9 @@ class EvaluationTable:
             name = self._name("review", judgment.name, question)
             self._columns |= {name: found[0], f"{name}_lapsed": found[1]}
             self.lapsed[judgment.name, question] = self.size - found[1].null_count
-            self.rowless[judgment.name, question] = (
-                db.rows("_rowless_verdicts", *arguments)[0]["verdicts"] if strays else 0
-            )
+            if unmatched:
+                [counts] = db.rows("_rowless_verdicts", *arguments)
+                self.rowless[judgment.name, question] = counts["verdicts"]
 
     def _without_answers(self, judgment: Judgment, carried: list[str]) -> list[tuple[Subject, str]]:
         settled = self._names["settled", judgment.name]
@@ -228,7 +216,7 @@ class EvaluationTable:
         macros = self.db.macros
         return [
             (subject, macros.render("graded", self.table, group_by_columns=carried, **subject.arguments))
-            for subject in plan_subjects(judgment, replace(self.layout, answer=stand_in), macros)
+            for subject in plan_subjects(judgment, replace(self.mapping, answer=stand_in), macros)
             if subject.name in judgment.questions
         ]
 
@@ -246,7 +234,7 @@ class EvaluationTable:
 
 
 def resolve_gold(judgment: Judgment, batches: Sequence[JudgedBatch]) -> dict[str, pa.Table]:
-    """`Sheet.gold` for batches of one source: the gold column, overridden by the verdicts."""
+    """Returns the gold for batches of one source, and warns of the verdicts that it leaves out."""
     with MetricsDatabase() as db:
         evaluation = EvaluationTable(db, batches)
         evaluation.warn_of_orphans(judgment)

@@ -4,6 +4,7 @@ A rename cannot be told from a removal. So such verdicts are never used as gold,
 question that they could belong to, and a check cannot pass only because they were lost.
 """
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -38,7 +39,7 @@ def load_verdicts(db: MetricsDatabase, judgment: Judgment) -> tuple[pa.Table | N
             heirs = [judgment.questions[qid]]
         else:
             # A question that was reviewed while the old one still was cannot be its new name.
-            last = verdicts[-1]["line"] if file == path else float("inf")
+            last: int = verdicts[-1]["line"] if file == path else sys.maxsize
             heirs = [q for q in _similar(judgment, qid, verdicts) if first_line.get(q.name, last) >= last]
         for heir in heirs:
             # Keys may be those of another source, unless the file or the question's name is this judgment's.

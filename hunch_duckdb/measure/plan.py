@@ -1,4 +1,4 @@
-"""Which macro, with which arguments, measures each part of a judgment. The CLI and dbt both follow it."""
+"""Works out the macro arguments for each question and metric of a judgment. The CLI and dbt share them."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -14,8 +14,8 @@ from hunch_duckdb.spec.statistics import CHECKS
 
 
 @dataclass(frozen=True)
-class Layout:
-    """Where a relation keeps things, as SQL."""
+class ColumnMap:
+    """Gives the SQL for each value that the macros read from a relation."""
 
     answer: Callable[[str, str], str]
     """A judgment's answer struct for a question. For the question `_branch`, a union's branch."""
@@ -27,7 +27,7 @@ class Layout:
     review: Callable[[str, str], str | None] = lambda judgment, question: None
     """The struct that `with_reviews` added for a judgment's question. A multi has all or none."""
     lapses: bool = False
-    """Whether verdicts may have lapsed. Each review's column then has a twin that ends in `_lapsed`."""
+    """Whether verdicts may have lapsed. If so, each review column has a second, `<name>_lapsed`."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Check:
     severity: Severity
     arguments: Mapping[str, Any]
     lapsed: "Subject | None" = None
-    """Its subject with the lapsed verdicts in force."""
+    """The check's subject as it would be if the lapsed verdicts still counted."""
 
     def sql(self, macros: Macros, relation: str) -> str:
         checked = macros.render("check", relation, self.name, self.limit, **self.arguments)
@@ -57,28 +57,28 @@ class Subject:
     name: str
     type: Literal["noul", "choice", "score", "multi", "metric"]
     arguments: Mapping[str, Any]
-    """For any of its statistics. Gold has the verdicts applied."""
+    """What each of its statistics is called with. Its `gold` has the verdicts applied."""
     answer_key: str = "null"
     """Gold before any verdict."""
     review: str | None = None
     row_id: str | None = None
     lapsed: "Subject | None" = None
-    """The same with the lapsed verdicts in force, if it may have any."""
+    """This subject as it would be if the lapsed verdicts still counted, or None if it can have none."""
     restored: str = "false"
-    """For such a twin, whether a row has a lapsed verdict."""
+    """On a `lapsed` subject, the SQL for whether a row has a lapsed verdict."""
 
     def arguments_for(self, check: str) -> Mapping[str, Any]:
         return self.estimate_arguments if check == "min_accuracy" and self.review else self.arguments
 
     @property
     def estimate_arguments(self) -> Mapping[str, Any]:
-        """For `estimated_accuracy`, which needs the key and the verdicts apart."""
+        """`estimated_accuracy` takes the answer key and the verdicts as separate arguments."""
         return {**self.arguments, "gold": self.answer_key, "review": self.review, "key": self.row_id}
 
 
-def plan_checks(judgment: Judgment, layout: Layout, macros: Macros | None = None) -> list[Check]:
+def plan_checks(judgment: Judgment, mapping: ColumnMap, macros: Macros) -> list[Check]:
     """Every threshold in the spec's `tests` that needs no new asking."""
-    subjects = plan_subjects(judgment, layout, macros or Macros())
+    subjects = plan_subjects(judgment, mapping, macros)
     return [check for subject in subjects for check in checks_of(judgment, subject)]
 
 
@@ -89,28 +89,28 @@ def checks_of(judgment: Judgment, subject: Subject) -> Iterator[Check]:
             yield Check(subject.name, name, limit, thresholds.severity, arguments, subject.lapsed)
 
 
-def plan_subjects(judgment: Judgment, layout: Layout, macros: Macros) -> list[Subject]:
-    subjects = _subjects(judgment, layout, macros)
-    if not layout.lapses:
+def plan_subjects(judgment: Judgment, mapping: ColumnMap, macros: Macros) -> list[Subject]:
+    subjects = _subjects(judgment, mapping, macros)
+    if not mapping.lapses:
         return subjects
 
     def or_lapsed(owner: str, question: str) -> str | None:
-        review = layout.review(owner, question)
+        review = mapping.review(owner, question)
         return review and f"coalesce({review}, {review}_lapsed)"
 
-    twins = _subjects(judgment, replace(layout, review=or_lapsed), macros)
-    return [_paired(subject, twin) for subject, twin in zip(subjects, twins, strict=True)]
+    lapsed = _subjects(judgment, replace(mapping, review=or_lapsed), macros)
+    return list(map(_paired, subjects, lapsed))
 
 
-def _paired(subject: Subject, twin: Subject) -> Subject:
-    if subject == twin:
+def _paired(subject: Subject, lapsed: Subject) -> Subject:
+    if subject == lapsed:
         return subject
-    now, then = (each.review or each.arguments["gold"] for each in (subject, twin))
-    return replace(subject, lapsed=replace(twin, restored=f"({now}) is distinct from ({then})"))
+    now, then = (each.review or each.arguments["gold"] for each in (subject, lapsed))
+    return replace(subject, lapsed=replace(lapsed, restored=f"({now}) is distinct from ({then})"))
 
 
-def _subjects(judgment: Judgment, layout: Layout, macros: Macros) -> list[Subject]:
-    planner = _Planner(judgment, layout, macros)
+def _subjects(judgment: Judgment, mapping: ColumnMap, macros: Macros) -> list[Subject]:
+    planner = _Planner(judgment, mapping, macros)
     subjects = []
     for question in judgment.questions.values():
         if question.multi and question is judgment.multis[question.multi][0]:
@@ -124,7 +124,7 @@ def weights_of(judgment: Judgment) -> Weights | None:
 
 
 def engines_of(judgment: Judgment) -> str:
-    """A union has no engine but its branches'."""
+    """Names the judgment's engine or, for a union, those of its branches."""
     return ", ".join(dict.fromkeys(each.spec.model for each in askers_of(judgment)))
 
 
@@ -136,13 +136,12 @@ def askers_of(judgment: Judgment) -> list[Judgment]:
 
 
 def known_labels(judgment: Judgment, question: Question) -> list[str] | None:
-    """None where any gold is a label: a row sent down the wrong branch has gold that the branch lacks."""
+    """The labels that gold may use, or None for any: a row in the wrong branch has another branch's gold."""
     routed = any(
         each.where and set(each.where.columns) & set(each.inherited_columns) for each in judgment.lineage
     )
-    return (
-        None if question.type == "noul" or (routed and question.type == "choice") else list(question.labels)
-    )
+    is_open = question.type == "noul" or (routed and question.type == "choice")
+    return None if is_open else list(question.labels)
 
 
 def stand_in_answer(question: Question) -> str:
@@ -152,55 +151,54 @@ def stand_in_answer(question: Question) -> str:
 
 
 class _Planner:
-    def __init__(self, judgment: Judgment, layout: Layout, macros: Macros) -> None:
-        self._judgment, self._layout, self._macros = judgment, layout, macros
+    def __init__(self, judgment: Judgment, mapping: ColumnMap, macros: Macros) -> None:
+        self._judgment, self._mapping, self._macros = judgment, mapping, macros
         self._owners = {each.name: each for each in judgment.lineage}
-        self._shared: dict[str, Any] = {"key": layout.key, "weight": None}
+        self._shared: dict[str, Any] = {"key": mapping.key, "weight": None}
         if weights := weights_of(judgment):
             self._shared["weight"] = macros.render(
-                "population_weight", layout.column(weights.by), dict(weights.population)
+                "population_weight", mapping.column(weights.by), dict(weights.population)
             )
 
     def question(self, owner: Judgment, question: Question) -> Subject:
-        key = self._layout.column(question.gold) if question.gold else "null"
+        key = self._mapping.column(question.gold) if question.gold else "null"
         if question.gold and question.option is not None:
             key = self._macros.render("option_gold", key, question.option, _options(owner, question))
-        review = self._layout.review(owner.name, question.name)
+        review = self._mapping.review(owner.name, question.name)
         arguments = {
-            "answer": self._layout.answer(owner.name, question.name),
+            "answer": self._mapping.answer(owner.name, question.name),
             "gold": self._macros.render("reviewed_gold", key, review) if review else key,
             "labels": known_labels(owner, question),
         }
-        return Subject(
-            question.name, question.type, arguments | self._shared, key, review, self._layout.row_id
-        )
+        arguments |= self._shared
+        return Subject(question.name, question.type, arguments, key, review, self._mapping.row_id)
 
     def multi(self, owner: Judgment, name: str) -> Subject:
-        questions, layout = owner.multis[name], self._layout
-        key = layout.column(questions[0].gold) if questions[0].gold else "null"
-        answers = {question.option: layout.answer(owner.name, question.name) for question in questions}
-        reviews = {question.option: layout.review(owner.name, question.name) for question in questions}
+        questions, mapping = owner.multis[name], self._mapping
+        key = mapping.column(questions[0].gold) if questions[0].gold else "null"
+        answers = {question.option: mapping.answer(owner.name, question.name) for question in questions}
+        reviews = {question.option: mapping.review(owner.name, question.name) for question in questions}
         review = self._macros.render("multi_review", answers, reviews, key) if all(reviews.values()) else None
         gold = self._macros.render("reviewed_gold", key, review) if review else key
         arguments = {"answer": answers, "gold": gold} | self._shared
-        return Subject(name, "multi", arguments, key, review, layout.row_id)
+        return Subject(name, "multi", arguments, key, review, mapping.row_id)
 
     def metric(self, name: str, rule: Rule) -> Subject:
-        judgment, layout = self._judgment, self._layout
+        judgment, mapping = self._judgment, self._mapping
         columns = [judgment.answer_columns[each] for each in rule.columns if each in judgment.answer_columns]
-        read = {
-            (column.judgment, question.name): question for column in columns for question in column.questions
-        }
-        own = [layout.answer(*each) for each in read if each[0] == judgment.name]
-        own = own or [layout.answer(judgment.name, next(iter(judgment.questions)))]
+        read = dict.fromkeys((column.judgment, each.name) for column in columns for each in column.questions)
+        own = [mapping.answer(*each) for each in read if each[0] == judgment.name]
+        own = own or [mapping.answer(judgment.name, next(iter(judgment.questions)))]
         # A row that this judgment's `where` left out stays out, though it has upstream answers.
         above = [
-            f"if({own[0]} is null, null, {layout.answer(*each)})" for each in read if each[0] != judgment.name
+            f"if({own[0]} is null, null, {mapping.answer(*each)})"
+            for each in read
+            if each[0] != judgment.name
         ]
 
         def holds(field: Callable[[AnswerColumn], str]) -> str:
             known = judgment.answer_columns
-            return rule.sql(lambda name: field(known[name]) if name in known else layout.column(name))
+            return rule.sql(lambda name: field(known[name]) if name in known else mapping.column(name))
 
         gold = "null"
         if golds := dict(self._gold(column) for column in columns if column.questions):
@@ -223,8 +221,8 @@ class _Planner:
 
     def _on_answers(self, column: AnswerColumn) -> str:
         if column.field == "branch":
-            return self._layout.answer(column.judgment, "_branch")
-        answers = [self._layout.answer(column.judgment, question.name) for question in column.questions]
+            return self._mapping.answer(column.judgment, "_branch")
+        answers = [self._mapping.answer(column.judgment, question.name) for question in column.questions]
         if column.field == "options":
             return _joined(column.questions, [f"({answer}).label" for answer in answers])
         return f"({answers[0]}).{column.field}"
@@ -244,23 +242,18 @@ class _Planner:
             options = render("gold_options", gold, [each.option for each in column.questions])
             return f"array_to_string({options}, '|')", render("_cell", gold)
         given = self.question(owner, question).arguments
-        return render("gold_label", given["gold"], given["answer"], given["labels"]), render(
-            "_cell", given["gold"]
-        )
+        label = render("gold_label", given["gold"], given["answer"], given["labels"])
+        return label, render("_cell", given["gold"])
 
 
 def _options(judgment: Judgment, question: Question) -> list[str | None]:
-    """The options of the multi that `ask` came from, which for a union is a branch's."""
+    """The options of the multi that the question came from, which for a union is a branch's."""
     multis = (questions for each in judgment.lineage for questions in each.multis.values())
-    return [
-        each.option
-        for each in next(questions for questions in multis if question.name in [a.name for a in questions])
-    ]
+    multi = next(questions for questions in multis if any(each.name == question.name for each in questions))
+    return [each.option for each in multi]
 
 
 def _joined(questions: tuple[Question, ...], labels: list[str]) -> str:
-    parts = (
-        f"if({label} = 'yes', {literal(question.option)}, null)"
-        for question, label in zip(questions, labels, strict=True)
-    )
-    return f"concat_ws('|', {', '.join(parts)})"
+    pairs = zip(questions, labels, strict=True)
+    options = (f"if({label} = 'yes', {literal(each.option)}, null)" for each, label in pairs)
+    return f"concat_ws('|', {', '.join(options)})"

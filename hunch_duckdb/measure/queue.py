@@ -52,13 +52,9 @@ class Item:
 
     @property
     def keyed(self) -> list[str]:
-        return (
-            []
-            if self.key is None
-            else [self.key]
-            if self.key in self.question.labels
-            else self.key.split("|")
-        )
+        if self.key is None:
+            return []
+        return [self.key] if self.key in self.question.labels else self.key.split("|")
 
     @property
     def rivals(self) -> list[str]:
@@ -108,17 +104,16 @@ def _items(
 ) -> Iterator[Item]:
     state_hash = evaluation.state_hash(judgment)
     learned = learned_rows(sides.dataset.pipeline, judgment, sides.new)
-    twin = sides.side.judgments.get(judgment.name) if sides.side else None
+    old = sides.side.judgments.get(judgment.name) if sides.side else None
     for subject in evaluation.subjects(judgment):
         question = judgment.questions.get(subject.name)
         if question and (question_name is None or question_name in (question.name, question.multi)):
             against = {}
-            if twin and (old_name := pair_questions(twin, judgment).get(question.name)):
-                against["_against"] = pc.struct_field(answer_column(sides.old, twin, old_name), "label")
+            if old and (old_name := pair_questions(old, judgment).get(question.name)):
+                against["_against"] = pc.struct_field(answer_column(sides.old, old, old_name), "label")
             table = evaluation.without(learned, against)
-            for row in _waiting(
-                evaluation.db, table, subject, state_hash, "_against" if against else "null", audits
-            ):
+            old_label = "_against" if against else "null"
+            for row in _waiting(evaluation.db, table, subject, state_hash, old_label, audits):
                 if row["drawn_from"]:
                     # A sample is itself a random draw, so its audit speaks for the whole source.
                     row["drawn_from"] = row["drawn_from"] * sides.dataset.source.num_rows // evaluation.size

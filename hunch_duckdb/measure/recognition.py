@@ -67,7 +67,7 @@ def _replay(outline: Outline, raw: str) -> str:
 
 
 def _outlines(shown: str) -> dict[str, Outline] | None:
-    """None for a cell that is empty, or that an edit has spoiled."""
+    """Reads a `shown` cell. Returns None if it is empty or an edit has spoiled it."""
     with suppress(ValueError, TypeError, LookupError, AttributeError):
         outlines: dict[str, Outline] = json.loads(shown)
         for each in outlines.values():
@@ -78,7 +78,7 @@ def _outlines(shown: str) -> dict[str, Outline] | None:
 
 
 def _hashes(names: Sequence[str], texts: Sequence[str]) -> list[str]:
-    """As the `state_hash` macro gives them: of the named columns, and of a single one bare."""
+    """Hashes as the `state_hash` macro does. A single column is hashed both with and without its name."""
     quoted = list(map(_quoted, texts))
     named = ", ".join(f"{_quoted(name)}: {text}" for name, text in zip(names, quoted, strict=True))
     forms = [f"{{{named}}}", *quoted] if len(texts) == 1 else [f"{{{named}}}"]
@@ -101,13 +101,12 @@ class Recogniser:
         self._judgment = judgment
         self._without_outline: set[str] = set()
         self._outlined: dict[tuple[str, ...], dict[int, list[tuple[str, list[Outline]]]]] = {}
-        """By the columns that were seen, and then by their total length."""
+        """Hashes and outlines, keyed by the columns that were seen and then by their total length."""
         for state_hash, shown in {(each["state_hash"], each["shown"]) for each in verdicts}:
             if outlines := _outlines(shown):
                 by_length = self._outlined.setdefault(tuple(outlines), defaultdict(list))
-                by_length[sum(each[0] for each in outlines.values())].append(
-                    (state_hash, [*outlines.values()])
-                )
+                length = sum(each[0] for each in outlines.values())
+                by_length[length].append((state_hash, [*outlines.values()]))
             else:
                 self._without_outline.add(state_hash)
 
@@ -123,10 +122,8 @@ class Recogniser:
         """
         found: dict[int, set[str]] = defaultdict(set)
         for judgment in askers_of(self._judgment):
-            for row, state_hash, by_key in (
-                *self._replayed(judgment, batch),
-                *self._guessed(judgment, batch),
-            ):
+            matches = (*self._replayed(judgment, batch), *self._guessed(judgment, batch))
+            for row, state_hash, by_key in matches:
                 found[row].add(state_hash + "?" * by_key)
         joined = {row: " ".join(sorted(hashes)) for row, hashes in found.items()}
         return pa.array(list(map(joined.get, range(batch.size))), pa.string())
@@ -159,9 +156,7 @@ class Recogniser:
         for maker in self._makers[judgment.name]:
             columns, fresh = maker(cells).columns, np.ones(len(cells[0]), np.bool_)
             for before in tried:
-                fresh &= np.logical_or.reduce(
-                    [np.asarray(pc.not_equal(columns[n], before[n])) for n in places]
-                )
+                fresh &= np.any([np.asarray(pc.not_equal(columns[n], before[n])) for n in places], axis=0)
             if fresh.any():
                 tried.append(columns)
             rows = np.flatnonzero(reached)[fresh].tolist()

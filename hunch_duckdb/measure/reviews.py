@@ -1,4 +1,4 @@
-"""The verdict file: where it is, loading it, and adding to it in whatever form it was last saved."""
+"""Finds and loads a review file, and appends to it in whatever form it was last saved."""
 
 import csv
 import io
@@ -125,7 +125,7 @@ def load_reviews(db: MetricsDatabase, judgment: Judgment, path: Path | None = No
 
 
 def reviewed_questions(judgment: Judgment, verdicts: pa.Table) -> list[str]:
-    """Those with verdicts. A multi's options count together."""
+    """Names the questions that have verdicts. A verdict on one option of a multi brings in all of them."""
     named = set(verdicts["qid"].to_pylist())
     return [
         question.name

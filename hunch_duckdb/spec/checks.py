@@ -1,4 +1,4 @@
-"""What the shape of a spec cannot say: checks across its values, and against its upstream."""
+"""Lint checks that compare a spec's values with each other and with its upstream judgments."""
 
 import math
 import re
@@ -52,7 +52,7 @@ def check_question(question: QuestionSpec) -> Findings:
 
 
 def check_judgment(judgment: Judgment, written: Mapping[str, object]) -> Findings:
-    """`written` is the spec as typed: what it has and `judgment` lacks has been reported already."""
+    """`written` is the spec as typed. Its invalid values are reported already, and `judgment` lacks them."""
     spec = judgment.spec
     if not re.fullmatch(r"[^\W\d][\w-]*", spec.judgment):
         yield ("judgment",), "this names a SQL function. Use letters, digits and _, starting with a letter."
@@ -70,10 +70,8 @@ def check_judgment(judgment: Judgment, written: Mapping[str, object]) -> Finding
         yield ("chain",), "needs `source: ref(...)` and a `where` on that judgment's answers."
     with suppress(ValueError):  # A rule that cannot be read is reported above.
         if math.prod(len(question.labels) for question in judgment.chained_answers.values()) > MAX_CHAIN_WAYS:
-            yield (
-                ("chain",),
-                f"its rules read over {MAX_CHAIN_WAYS:,} combinations of labels. Read fewer answers.",
-            )
+            most = f"{MAX_CHAIN_WAYS:,}"
+            yield ("chain",), f"its rules read over {most} combinations of labels. Read fewer answers."
     for name, metric in spec.metrics.items():
         yield from _check_rule(("metrics", name, "rule"), metric.rule, judgment.answer_columns)
         if name in judgment.own_columns:
@@ -98,10 +96,7 @@ def _repeated(names: Iterable[str]) -> Iterator[str]:
 
 
 def _names_made(judgment: Judgment) -> list[str]:
-    return [
-        *judgment.multis,
-        *(name for question in judgment.questions.values() for name in question.flat_columns),
-    ]
+    return [*judgment.multis, *(name for each in judgment.questions.values() for name in each.flat_columns)]
 
 
 def _check_inputs(spec: Spec, written: Mapping[str, object]) -> Findings:
@@ -163,10 +158,8 @@ def _check_tests(judgment: Judgment) -> Findings:
             continue
         for check in thresholds.model_fields_set:
             if getattr(thresholds, check) is None:
-                yield (
-                    ("tests", name, check),
-                    "has no value, so nothing would be checked. Give one, or remove it.",
-                )
+                place = ("tests", name, check)
+                yield place, "has no value, so nothing would be checked. Give one, or remove it."
         for check in thresholds.limits:
             place, statistic = ("tests", name, check), CHECKS[check]
             kind = "metric" if name in metrics else "multi" if name in judgment.multis else questions[0].type

@@ -1,4 +1,4 @@
-"""Validated specs to judgments: follows `ref` and `union`, reporting what does not fit."""
+"""Links validated specs into judgments by following `ref` and `union`, and reports what does not fit."""
 
 import re
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ def ref_of(source: str | None) -> str | None:
 
 
 def link(specs: Sequence[tuple[Document, Spec]]) -> dict[str, Judgment]:
-    """Judgments with their upstream first. Problems are added to the documents."""
+    """Returns the judgments, upstream ones first. Problems are added to the documents."""
     declared: dict[str, tuple[Document, Spec]] = {}
     for document, spec in specs:
         twins = [

@@ -1,4 +1,4 @@
-"""A file, a folder, a dict or a list of dicts, to a checked `Project`."""
+"""Loads a checked `Project` from a file, a folder, a dict or a list of dicts."""
 
 import os
 import re
@@ -92,7 +92,7 @@ def _read(file: Path) -> bytes:
 
 
 def _from_data(data: object, label: str, base: Path) -> Document:
-    """Through JSON, so that keys become text as they do in YAML and the caller's dict is left alone."""
+    """Copies the data through JSON, so that its keys become text as they do in YAML."""
     try:
         return Document(as_written(data), label, base)
     except (TypeError, ValueError, RecursionError) as error:

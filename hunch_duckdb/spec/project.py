@@ -46,7 +46,7 @@ class Judgment:
 
     @property
     def label(self) -> str:
-        """Where to look for it."""
+        """Names it in messages: by its file, if it has one."""
         return os.path.relpath(self.file) if self.file else self.name
 
     @property
@@ -60,7 +60,7 @@ class Judgment:
 
     @cached_property
     def models(self) -> list[str]:
-        """Its own, then those that it escalates to. A union has none."""
+        """The judgment's model, then those that it escalates to. A union has none."""
         named = (self.spec.model, *(question.escalate for question in self.questions.values()))
         return [] if self.spec.union else list(dict.fromkeys(filter(None, named)))
 
@@ -113,7 +113,7 @@ class Judgment:
 
     @cached_property
     def chained_answers(self) -> dict[tuple[str, str], Question]:
-        """By judgment and question, the answers whose every possible label those rules are tried on."""
+        """The answers that the chained rules read, by judgment and question. Each label of each is tried."""
         answers: dict[tuple[str, str], Question] = {}
         for hop, rule in ((hop, hop.where) for hop in self.chained_hops if hop.where):
             for name in rule.columns:
@@ -135,12 +135,12 @@ class Judgment:
 
     @cached_property
     def lineage(self) -> tuple["Judgment", ...]:
-        """Everything upstream, then this one."""
+        """Every upstream judgment, then this one."""
         return (*dict.fromkeys(each for parent in self.upstream for each in parent.lineage), self)
 
     @cached_property
     def version(self) -> str:
-        """Changes with whatever can change an answer or its route, here or upstream."""
+        """This changes with anything that can change an answer or its route, here or upstream."""
         deciding = self.spec.model_dump(
             mode="json", include={"model", "state", "redact", "clip", "where", "chain"}
         )
@@ -170,7 +170,7 @@ class Project:
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
-        """The input that it reads: state columns in order, then where-columns as written."""
+        """The input columns that the project reads: state columns in order, then where-columns as written."""
         every = self.judgments.values()
         reads = [(each, each.spec.state_columns) for each in every]
         reads += [(each, each.where.columns) for each in every if each.where]

@@ -41,7 +41,7 @@ class Rule:
         """For each multi that it reads only as `'option' in name`, those options."""
 
     def sql(self, column: Callable[[str], str] = identifier, *, quick: bool = False) -> str:
-        """A condition, NULL only where it hangs on a cell that cannot be read as a number.
+        """The SQL condition. It is NULL only where it depends on a cell that cannot be read as a number.
 
         `column` gives the SQL for each name. `quick` is faster to plan, and reads only plain numbers.
         """

@@ -1,4 +1,4 @@
-"""Plain data to a `Spec`, reporting every bad value and keeping the rest for later checks."""
+"""Validates plain data as a `Spec`. It reports every bad value, and keeps the rest for later checks."""
 
 import copy
 from collections.abc import Iterator, Mapping
@@ -68,7 +68,7 @@ def _place(data: Any, error: ErrorDetails) -> Place:
 
 
 def _remove(data: Any, place: Place) -> None:
-    # A list goes whole, so that the positions in later messages stay true.
+    # The whole list is removed, so that the positions in later messages stay true.
     place = place[: next((i for i, step in enumerate(place) if isinstance(step, int)), len(place))]
     for step in place[:-1]:
         data = data.get(step, {})

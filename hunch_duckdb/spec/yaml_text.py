@@ -1,4 +1,4 @@
-"""Specs to and from YAML, remembering the line of every value."""
+"""Reads and writes specs as YAML, and remembers the line of every value."""
 
 import json
 import os

@@ -78,7 +78,7 @@
 {% endmacro %}
 
 
-{# `body`, with `value` under a name. Nested expressions that repeated their arguments would multiply in size. #}
+{# Evaluates `body` with `value` bound to a name. Repeating `value` instead would make nested SQL huge. #}
 {% macro _let(name, value, body) -%}
     list_transform([{{ value }}], lambda {{ name }}: {{ body }})[1]
 {%- endmacro %}

@@ -52,7 +52,7 @@
 {%- endmacro %}
 
 
-{# What was claimed and what happened. Gold `no|yes` says nothing about P(yes). #}
+{# Pairs each stated probability with what was observed. Gold `no|yes` says nothing about P(yes). #}
 {% macro _forecasts() -%}
     select
         _group,

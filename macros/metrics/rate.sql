@@ -1,4 +1,4 @@
-{# The share of rows where a rule holds. `gold` is ignored, and is there so that all rule macros take the same arguments. #}
+{# The share of rows where a rule holds. `gold` is ignored: it lets all rule macros take the same arguments. #}
 {% macro rate() %}{{ return(adapter.dispatch("rate", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
 {% macro default__rate(relation, rule=none, answer=none, p_yes=none, weight=none, group_by_columns=none, key=none, gold=none) %}
     {%- set holds = hunch._rule_answer(rule, answer, p_yes, none) -%}
