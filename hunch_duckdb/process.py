@@ -1,4 +1,4 @@
-"""Living with `fork`, as in a web server: a child must inherit no held lock, and make its own resources.
+"""Makes `fork` safe, as web servers need: a child inherits no held lock, and makes its own resources.
 
 Use `ForkSafeLock` in place of `threading.Lock`, `PerProcess` for whatever has threads or open files, and
 `with between_forks:` around other work that takes locks, as imports and native libraries do.
@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Generic, TypeVar
 from weakref import WeakSet
 
-# These lock themselves before a fork. The newest hook runs first, so importing them puts ours ahead.
+# These take their own locks before a fork. Hooks run newest first, so importing them here puts ours first.
 import concurrent.futures.thread  # noqa: F401  # isort: skip
 import logging  # noqa: F401  # isort: skip
 
@@ -120,6 +120,6 @@ class PerProcess(Generic[T]):
         return self._made[0]
 
     def forget(self) -> None:
-        # Never finalized, even on exit: that would release what the parent holds, or wait for its threads.
+        # The old value is leaked, since finalizing it would free the parent's locks or wait for its threads.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._made))
         self._made = []

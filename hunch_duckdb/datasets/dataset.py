@@ -64,9 +64,8 @@ class Dataset:
         """The rows whose keys hash lowest: the same each time, and mostly the same as the source grows."""
         if self.sample is None or self.sample >= self.source.num_rows:
             return None
-        hashes = np.concatenate(
-            [state_keys([batch[self.key].fill_null("")]).high for batch in self._every_batch()]
-        )
+        keys = (batch[self.key].fill_null("") for batch in self._every_batch())
+        hashes = np.concatenate([state_keys([each]).high for each in keys])
         return np.asarray(hashes <= np.partition(hashes, self.sample - 1)[self.sample - 1])
 
 
@@ -80,11 +79,7 @@ def open_datasets(
         origins = {(origin_of(root, source), root.key) for root in roots}
         origin, key = next(iter(origins))
         if origin is None or len(origins) > 1:
-            fix = (
-                "add a `source`, or pass --source."
-                if origin is None
-                else "its branches need one source and key."
-            )
+            fix = "its branches need one source and key." if origin else "add a `source`, or pass --source."
             raise SpecError([Problem(judgment.label, None, f"{judgment.name} has no rows to read: {fix}")])
         groups.setdefault((origin, key), []).append(judgment)
     return [_open(pipeline.limited_to(judgments), *group, sample) for group, judgments in groups.items()]
@@ -95,24 +90,20 @@ def _open(pipeline: Pipeline, origin: Origin, key: str | None, sample: int | Non
     needed = [each for judgment in judgments for each in needed_columns(judgment)]
     wanted = [each.column for each in needed]
     source = open_source(*origin, csv=judgments[0].spec.csv, key=key, wanted=wanted)
-    require_columns(judgments, source, origin)
-    # A file without gold is only unlabelled.
-    source.check([each.column for each in needed if each.place[-1] != "gold"], optional=wanted)
-    for note in source.notes:
-        log.warning("%s: %s", origin.source, note)
-    return Dataset(pipeline, source, origin, key or ROW_NUMBER, sample)
-
-
-def require_columns(judgments: Sequence[Judgment], source: Source, origin: Origin) -> None:
     problems = [
         Problem(judgment.label, None, f"{place[0]}: {message}")
         for judgment in judgments
         for place, message in absent(
-            [n for n in needed_columns(judgment) if n.to_ask], source.columns, origin.source
+            [each for each in needed_columns(judgment) if each.to_ask], source.columns, origin.source
         )
     ]
     if problems:
         raise SpecError(problems)
+    # A file may lack the gold column, which leaves its rows unlabelled.
+    source.check([each.column for each in needed if each.place[-1] != "gold"], optional=wanted)
+    for note in source.notes:
+        log.warning("%s: %s", origin.source, note)
+    return Dataset(pipeline, source, origin, key or ROW_NUMBER, sample)
 
 
 JudgedBatches = Iterator[tuple[Dataset, JudgedBatch]]

@@ -70,6 +70,7 @@ class _CsvFile:
     def _rows(self, counts: Counter[str]) -> Iterator[tuple[int, list[str]]]:
         """Each row's line number and cells, as many as the header has."""
         layout, width = self._layout, len(self._names)
+        # A row that starts like this may be empty or a repeated header. Others need no closer look.
         filler_starts = ("", self._folded_header[0])
         with open_text(self._path, layout.encoding) as text:
             lines = bounded_lines(text, self._path)

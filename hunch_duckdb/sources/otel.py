@@ -120,9 +120,8 @@ def _query(path: Path) -> Iterator[tuple[Any, ...]]:
             while rows := result.fetchmany(2048):
                 yield from rows
     except duckdb.Error as error:
-        raise SourceError(
-            f"{path} cannot be read as OTLP/JSON lines: {str(error).splitlines()[0]}"
-        ) from error
+        reason = str(error).splitlines()[0]
+        raise SourceError(f"{path} cannot be read as OTLP/JSON lines: {reason}") from error
 
 
 def _refuse_damage(path: Path) -> None:
