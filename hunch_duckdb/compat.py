@@ -4,8 +4,10 @@
 """
 
 import faulthandler
+import glob
 import inspect
 import os
+import re
 import signal
 import sys
 import threading
@@ -16,6 +18,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache, wraps
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 import duckdb
@@ -41,6 +44,20 @@ def private_duckdb(**settings: str | int) -> DuckDBPyConnection:
 
 shared_duckdb = PerProcess(lambda: private_duckdb(threads=1))
 """For casts and rules. It holds no tables, and each use takes a cursor."""
+
+
+def literal_path(path: Path) -> str:
+    """The path for DuckDB, which would take any *, ? or [ in it as a glob."""
+    return glob.escape(str(path.absolute()))
+
+
+def lock_holder(error: Exception) -> str | None:
+    """Who has the file, if that is why it would not open. DuckDB says so only in its message."""
+    if re.search("Unique file handle conflict|different configuration", str(error)):
+        return "another DuckDB connection in this process"
+    if named := re.search(r"(?:lock is held|already open) in\s+(.+?\(PID \d+\)|PID \d+)", str(error)):
+        return named[1]
+    return "another process" if "Could not set lock" in str(error) else None
 
 
 class _Slot:

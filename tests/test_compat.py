@@ -10,6 +10,8 @@ import weakref
 import duckdb
 import pytest
 
+from hunch_duckdb.compat import literal_path, lock_holder
+
 ROWS = "create table x as select i, i::varchar as t, if(i < 5, null, 'h') as human from range(9000) r(i)"
 
 
@@ -128,3 +130,16 @@ def test_a_function_is_called_on_threads_other_than_the_main_one(con):
     con.create_function("f", note, ["varchar"], "varchar", type="arrow")
     con.execute("select count(f(t)) from big").fetchall()
     assert threads - {threading.main_thread().ident}
+
+
+def test_a_path_is_a_glob_unless_it_is_escaped(con, tmp_path):
+    for name in ("a[1].csv", "a1.csv"):
+        (tmp_path / name).write_text(f"name\n{name}\n")
+    assert con.read_csv(str(tmp_path / "a[1].csv"), header=True).fetchall() == [("a1.csv",)]
+    assert con.read_csv(literal_path(tmp_path / "a[1].csv"), header=True).fetchall() == [("a[1].csv",)]
+
+
+def test_a_locked_file_is_told_by_its_message(con, tmp_path):
+    with duckdb.connect(tmp_path / "held.duckdb"), pytest.raises(duckdb.Error) as refused:
+        con.execute(f"attach '{tmp_path / 'held.duckdb'}'")
+    assert lock_holder(refused.value) == "another DuckDB connection in this process"

@@ -13,6 +13,7 @@ from typing import Any, Literal, Self, TypeGuard
 from hunch_duckdb.engines.protocol import BaseEngine
 from hunch_duckdb.engines.settings import Endpoint, Price, given_price, list_price
 from hunch_duckdb.errors import EngineError
+from hunch_duckdb.spec.models import model_version
 from hunch_duckdb.spec.prompt import Prompt, State
 
 Json = Mapping[str, Any]
@@ -159,13 +160,9 @@ class RemoteEngine(BaseEngine):
 
     def other_version(self, served: str, earlier: Iterable[str]) -> str | None:
         """An earlier version that is not `served`. A name that only repeats the one asked tells nothing."""
-        asked, now = _version(self.name), _version(served)
-        others = (each for each in earlier if _version(each) not in (asked, now))
+        asked, now = model_version(self.name), model_version(served)
+        others = (each for each in earlier if model_version(each) not in (asked, now))
         return None if now == asked else min(others, default=None)
-
-
-def _version(name: str) -> str:
-    return re.sub(r"(:.*|\.gguf)$", "", name.rpartition("/")[2].casefold())
 
 
 def same_model(asked: str, served: str) -> bool:

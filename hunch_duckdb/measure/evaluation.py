@@ -241,7 +241,7 @@ def resolve_gold(judgment: Judgment, batches: Sequence[JudgedBatch]) -> dict[str
         for question in judgment.questions:
             if lapsed := evaluation.lapsed.get((judgment.name, question)):
                 log.warning(
-                    "%s.%s: %s left out, because the text changed. Run `hunch review`.",
+                    "%s.%s: %s left out, because the text, a key or a name changed. Run `hunch review`.",
                     *(judgment.name, question, counted(lapsed, "lapsed verdict")),
                 )
         return evaluation.gold(judgment)

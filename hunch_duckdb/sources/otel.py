@@ -10,13 +10,12 @@ from typing import Any
 
 import duckdb
 
-from hunch_duckdb.compat import private_duckdb
+from hunch_duckdb.compat import literal_path, private_duckdb
 from hunch_duckdb.errors import SourceError
 from hunch_duckdb.sources.file import ReadOptions, SourceFile, batches_of_mappings, text_batch
 from hunch_duckdb.sources.formats import Location
 from hunch_duckdb.sources.text import MAX_ROW_BYTES, bounded_lines, open_text
 from hunch_duckdb.spec.prompt import as_text
-from hunch_duckdb.store.duckdb_files import literal_path
 
 _COLUMNS = ("id", "time", "model", "prompt")
 _NO_CONTENT = "decide span{s} recorded without content skipped"

@@ -7,12 +7,11 @@ from typing import Any
 
 import duckdb
 
-from hunch_duckdb.compat import private_duckdb
+from hunch_duckdb.compat import literal_path, lock_holder, private_duckdb
 from hunch_duckdb.errors import SourceError
 from hunch_duckdb.sources.file import BATCH_ROWS, ReadOptions, SourceFile, text_batch
 from hunch_duckdb.sources.formats import Location
 from hunch_duckdb.spec.quoting import identifier, literal
-from hunch_duckdb.store.duckdb_files import literal_path, lock_holder
 
 _NESTED = ("list", "array", "struct", "map")
 

@@ -1,5 +1,6 @@
 """The shape of a spec. Checks that look at more than one value are in `checks`."""
 
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -15,6 +16,11 @@ Share = Annotated[float, Field(ge=0, le=1, strict=True)]
 Threshold = Annotated[float, Field(gt=0, le=1, strict=True)]
 Name = Annotated[str, Field(min_length=1)]
 Severity = Literal["error", "warn"]
+
+
+def model_version(name: str) -> str:
+    """A model's name without the vendor, tag or file type that some servers add."""
+    return re.sub(r"(:.*|\.gguf)$", "", name.rpartition("/")[2].casefold())
 
 
 class SpecModel(BaseModel):

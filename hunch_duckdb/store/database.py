@@ -16,12 +16,11 @@ import duckdb
 from duckdb import DuckDBPyConnection
 from filelock import FileLock, Timeout
 
-from hunch_duckdb.compat import private_duckdb
+from hunch_duckdb.compat import lock_holder, private_duckdb
 from hunch_duckdb.errors import StoreError
 from hunch_duckdb.files import file_stamp
 from hunch_duckdb.process import ForkSafeLock, PerProcess
 from hunch_duckdb.spec.quoting import literal
-from hunch_duckdb.store.duckdb_files import lock_holder
 from hunch_duckdb.store.location import make_ignored_folder
 
 FORMAT_VERSION = 2

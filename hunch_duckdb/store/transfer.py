@@ -1,6 +1,5 @@
 """Moving answers and spend in and out of a store, and removing old answers."""
 
-import re
 import uuid
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
@@ -11,7 +10,9 @@ from typing import NamedTuple
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
+from hunch_duckdb.compat import literal_path
 from hunch_duckdb.errors import StoreError
+from hunch_duckdb.spec.models import model_version
 from hunch_duckdb.spec.quoting import literal
 from hunch_duckdb.store.database import (
     ANSWER_COLUMNS,
@@ -21,7 +22,6 @@ from hunch_duckdb.store.database import (
     add_rows,
     with_served,
 )
-from hunch_duckdb.store.duckdb_files import literal_path
 from hunch_duckdb.store.journal import Answer, Entries, remove_answers
 from hunch_duckdb.store.store import Store, whole_ledger
 
@@ -104,16 +104,11 @@ def _refuse_other_versions(
         order by all
     """).fetchall():
         # A server that only repeats the name that it was asked for says nothing about its version.
-        if len({_version(added), _version(kept)} - {_version(model.split(":", 1)[-1])}) > 1:
+        if len({model_version(added), model_version(kept)} - {model_version(model.split(":", 1)[-1])}) > 1:
             raise StoreError(
                 f"{target} would mix answers from {added!r:.100} and {kept!r:.100}, two versions of "
                 f"{model}; nothing was added. {advice}"
             )
-
-
-def _version(name: str) -> str:
-    """A model's name without the vendor, tag or file type that some servers add."""
-    return re.sub(r"(:.*|\.gguf)$", "", name.rpartition("/")[2].casefold())
 
 
 def _all_answers(connection: DuckDBPyConnection, journaled: Entries) -> str:
