@@ -101,7 +101,7 @@ def _score(
         model=engines_of(judgment),
         rows=evaluation.size,
         not_asked=sum(int((~batch.outcomes[judgment.name].reached).sum()) for batch in batches),
-        empty=sum(int((~batch.live).sum()) for batch in batches),
+        empty=sum(int((~batch.has_input).sum()) for batch in batches),
         learned_from=int(learned.sum()),
         weighted=weights_of(judgment) is not None,
         questions=questions,

@@ -18,7 +18,7 @@ _NUMBERS = ("p", "p_yes", "score")
 
 
 @dataclass
-class JudgmentResult:
+class JudgmentOutcome:
     """One judgment over a batch."""
 
     reached: Mask
@@ -29,6 +29,7 @@ class JudgmentResult:
     states: States | None = None
     """What the model saw of the reached rows. A union has none of its own."""
     branch: Codes | None = None
+    """For a union, the position of the branch that each row took."""
 
 
 def answer_fields(question: Question, *, errors: bool) -> list[str]:
@@ -91,17 +92,16 @@ def _struct(children: Mapping[str, pa.Array], present: Mask) -> pa.Array:
 class JudgedBatch:
     project: Project
     inputs: Mapping[str, pa.Array]
-    live: Mask
-    """False where every input is NULL."""
-    errors: bool
-    """Whether answers have an `error` field."""
-    outcomes: dict[str, JudgmentResult] = field(default_factory=dict)
+    has_input: Mask
+    """False where every input is NULL. Such a row is not asked."""
+    with_error_field: bool
+    outcomes: dict[str, JudgmentOutcome] = field(default_factory=dict)
     dictionary_encoded: bool = False
     """Whether labels are handed out dictionary-encoded, which is quicker for DuckDB to read."""
 
     @property
     def size(self) -> int:
-        return len(self.live)
+        return len(self.has_input)
 
     def answers(self) -> pa.Array:
         """What the SQL function returns."""
@@ -116,7 +116,7 @@ class JudgedBatch:
 
     def answer_to(self, judgment: Judgment, question: str) -> pa.Array:
         outcome = self.outcomes[judgment.name]
-        names = answer_fields(outcome.decisions[question].question, errors=self.errors)
+        names = answer_fields(outcome.decisions[question].question, errors=self.with_error_field)
         return _struct({each: self._field(outcome, question, each) for each in names}, outcome.reached)
 
     def probabilities(self) -> pa.Array:
@@ -171,9 +171,9 @@ class JudgedBatch:
         )
 
     def _per_project(self, of: Callable[[Judgment], pa.Array]) -> pa.Array:
-        return self.project.shaped(of, lambda children: _struct(children, self.live))
+        return self.project.shaped(of, lambda children: _struct(children, self.has_input))
 
-    def _field(self, outcome: JudgmentResult, question: str, name: str) -> pa.Array:
+    def _field(self, outcome: JudgmentOutcome, question: str, name: str) -> pa.Array:
         decisions = outcome.decisions[question]
         data = _field_data(decisions, name)
         if not isinstance(data, tuple):

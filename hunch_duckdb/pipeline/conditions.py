@@ -38,7 +38,7 @@ class Conditions:
         if truth.min(initial=0) == _UNKNOWN:
             above = judged.outcomes[judgment.upstream[0].name] if judgment.upstream else None
             rows = np.flatnonzero(
-                (truth == _UNKNOWN) & (above.reached & ~above.blocked if above else judged.live)
+                (truth == _UNKNOWN) & (above.reached & ~above.blocked if above else judged.has_input)
             )
             if rows.size:
                 raise self._unreadable(judgment, judged, int(rows[0]))

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from hunch_duckdb.engines.registry import Engine, engine_class, open_engine
 from hunch_duckdb.errors import RowError
-from hunch_duckdb.pipeline.batch import JudgedBatch, JudgmentResult
+from hunch_duckdb.pipeline.batch import JudgedBatch, JudgmentOutcome
 from hunch_duckdb.pipeline.conditions import Conditions
 from hunch_duckdb.pipeline.decisions import DECIMALS, ROUTES, Decisions, Mask, decide, undecided
 from hunch_duckdb.pipeline.resolver import Resolver
@@ -53,7 +53,7 @@ class Pipeline:
             each.name: [other.name for other in judgments if other is not each and _same_state(each, other)]
             for each in judgments
         }
-        self._distributions = _needing_distributions(project)
+        self._chained = _read_by_chains(project)
         self._engines = dict(engines or {})
         self._resolvers: dict[tuple[str, str, bool], Resolver] = {}
         self._lock = ForkSafeLock()
@@ -89,16 +89,16 @@ class Pipeline:
         """
         with between_forks:
             reads = [inputs[name] for name in self.project.columns]
-            live = np.ones(len(reads[0]), np.bool_)
+            has_input = np.ones(len(reads[0]), np.bool_)
             if all(column.null_count for column in reads):
-                live = np.logical_or.reduce([np.asarray(column.is_valid()) for column in reads])
-            judged = JudgedBatch(self.project, inputs, live, errors=run.on_error == "null")
+                has_input = np.logical_or.reduce([np.asarray(column.is_valid()) for column in reads])
+            judged = JudgedBatch(self.project, inputs, has_input, with_error_field=run.on_error == "null")
             for name, judgment in self.project.judgments.items():
                 if only is not None and judgment not in only:
                     continue
                 step = self._merge if judgment.spec.union else self._decide
                 judged.outcomes[name] = step(
-                    judgment, judged, run, keep_distribution or name in self._distributions
+                    judgment, judged, run, keep_distribution or name in self._chained
                 )
             return judged
 
@@ -151,32 +151,31 @@ class Pipeline:
 
     def _decide(
         self, judgment: Judgment, judged: JudgedBatch, run: Run, keep_distribution: bool
-    ) -> JudgmentResult:
+    ) -> JudgmentOutcome:
         reached, blocked, states = self.prepare(judgment, judged)
         path_p = self._conditions.probability(judgment, judged, reached) if judgment.spec.chain else None
-        # A dry run prices the rows that a missing upstream answer may yet send here. A real run skips them.
-        unknown = run.on_missing.incomplete
-        askable = (
-            None if unknown or not blocked.any() else dict.fromkeys(judgment.questions, reached & ~blocked)
-        )
+        # A real run skips the blocked rows. A dry run prices them, since the missing answer may yet come.
+        estimating, askable = run.on_missing.incomplete, None
+        if blocked.any() and not estimating:
+            askable = dict.fromkeys(judgment.questions, reached & ~blocked)
         rows = _ReachedRows(judgment, states, None if reached.all() else reached, path_p, run)
         first = self.resolver(judgment, keep_distribution=keep_distribution)
         decisions = rows.decide(first, askable)
         for model in dict.fromkeys(each.escalate for each in judgment.questions.values() if each.escalate):
             second = self.resolver(judgment, escalation=model, keep_distribution=keep_distribution)
             decisions |= rows.escalate(decisions, second, trust_second=not first.engine.remote)
-        if blocked.any() and unknown:
+        if blocked.any() and estimating:
             run.on_missing.note_upper_bound(judgment.name, judgment.spec.model)
         elif blocked.any():
             for each in decisions.values():
                 each.errors |= dict.fromkeys(np.flatnonzero(blocked).tolist(), _UPSTREAM_FAILED)
-        outcome = JudgmentResult(reached, blocked, decisions, states)
+        outcome = JudgmentOutcome(reached, blocked, decisions, states)
         if run.on_error == "fail":
             _raise_failures(judgment, judged, outcome, run)
         return outcome
 
     def _select(self, judgment: Judgment, judged: JudgedBatch) -> tuple[Mask, Mask]:
-        reached, blocked = judged.live, np.zeros(judged.size, np.bool_)
+        reached, blocked = judged.has_input, np.zeros(judged.size, np.bool_)
         if judgment.upstream:
             above = judged.outcomes[judgment.upstream[0].name]
             reached, blocked = above.reached, above.blocked
@@ -192,7 +191,7 @@ class Pipeline:
 
     def _merge(
         self, judgment: Judgment, judged: JudgedBatch, run: Run, keep_distribution: bool
-    ) -> JudgmentResult:
+    ) -> JudgmentOutcome:
         [question] = judgment.questions.values()
         merged = undecided(question, judged.size, keep_distribution=keep_distribution)
         reached, settled = np.zeros((2, judged.size), np.bool_)
@@ -210,7 +209,7 @@ class Pipeline:
             merged = merged.overridden(taken, outcome.decisions[question.name])
             branch[taken] = position
             reached, settled = reached | taken, settled | (taken & ~outcome.blocked)
-        return JudgmentResult(reached, reached & ~settled, {question.name: merged}, branch=branch)
+        return JudgmentOutcome(reached, reached & ~settled, {question.name: merged}, branch=branch)
 
 
 class _ReachedRows:
@@ -250,7 +249,7 @@ class _ReachedRows:
     def escalate(
         self, first: Mapping[str, Decisions], resolver: Resolver, *, trust_second: bool
     ) -> dict[str, Decisions]:
-        """Ask again where `act` is not met. The second answer stands if it is met, or with `trust_second`."""
+        """Ask again where p is below `act`. The second answer wins if it meets `act`, or if it is trusted."""
         unsure = {name: (first[name].route != _ACT) & ~first[name].unanswered for name in resolver.keys}
         if self._path_p is not None and not trust_second:
             # Where the chain alone keeps p under `act`, a second answer could not stand.
@@ -275,8 +274,8 @@ def _same_state(one: Judgment, other: Judgment) -> bool:
     )
 
 
-def _needing_distributions(project: Project) -> set[str]:
-    """The judgments whose every label's probability a `chain` downstream needs."""
+def _read_by_chains(project: Project) -> set[str]:
+    """The judgments that must keep every label's probability, because a `chain` downstream reads them."""
     needing = {owner for each in project.judgments.values() for owner, _ in each.chained_answers}
     for judgment in reversed(list(project.judgments.values())):
         if judgment.name in needing:
@@ -284,7 +283,7 @@ def _needing_distributions(project: Project) -> set[str]:
     return needing
 
 
-def _raise_failures(judgment: Judgment, judged: JudgedBatch, outcome: JudgmentResult, run: Run) -> None:
+def _raise_failures(judgment: Judgment, judged: JudgedBatch, outcome: JudgmentOutcome, run: Run) -> None:
     failures = [
         (row, name, why) for name, each in outcome.decisions.items() for row, why in each.errors.items()
     ]
@@ -293,10 +292,10 @@ def _raise_failures(judgment: Judgment, judged: JudgedBatch, outcome: JudgmentRe
     row, question, reason = min(failures)
     others = len({row for row, _, _ in failures}) - 1
     judged.outcomes[judgment.name] = outcome
-    raise unanswered(judgment.name, _name_row(judgment, judged, row), question, reason, others, run.tally)
+    raise row_error(judgment.name, _name_row(judgment, judged, row), question, reason, others, run.tally)
 
 
-def unanswered(judgment: str, row: str, question: str, reason: str, others: int, tally: Tally) -> RowError:
+def row_error(judgment: str, row: str, question: str, reason: str, others: int, tally: Tally) -> RowError:
     return RowError(
         f"{judgment}: {row} has no answer to {question}: {reason}. "
         + (f"{others:,} more rows of its batch failed. " if others else "")

@@ -72,7 +72,7 @@ class Resolver:
                 _reasons(key, rows, states, run) for key, rows in missing.items()
             ):
                 break
-            # What is still missing and has not failed was pruned, or its store replaced, during the fetch.
+            # An answer can vanish after its fetch, if the store is pruned or replaced. It is then retried.
             if fetches == _MOST_FETCHES and missing and self._requests(states, missing, run):
                 raise StoreError(
                     f"Answers saved to {self.store().path} cannot be read back. Is it being deleted?"

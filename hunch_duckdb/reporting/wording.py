@@ -68,7 +68,8 @@ def type_and_gold(question: QuestionResult) -> str:
 
 def lapse_notes(lapsed: int, without_row: int) -> Iterator[str]:
     if lapsed:
-        yield f"{counted(lapsed, 'verdict')} lapsed, because the text, a key or a name changed. Run `hunch review`."
+        verdicts = counted(lapsed, "verdict")
+        yield f"{verdicts} lapsed, because the text, a key or a name changed. Run `hunch review`."
     if without_row:
         yield f"{counted(without_row, 'verdict')} matched none of these rows."
 

@@ -95,7 +95,7 @@ def state_keys(broadcast: JobBroadcast, name: str, columns: Sequence[pa.Array]) 
 def lacking(
     broadcast: JobBroadcast, step: Step, batches: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
-    """What one step would have to ask, as rows of NEED_SCHEMA."""
+    """What one step would have to ask, as rows of REQUEST_SCHEMA."""
     worker = broadcast.open()
     judgment = worker.project.judgments[step.judgment]
     for rows in batches:
@@ -111,7 +111,7 @@ def lacking(
 
 
 def request_from(row: Mapping[str, Any], questions: Mapping[str, Question]) -> PendingRequest:
-    """A row of NEED_SCHEMA, read back."""
+    """A row of REQUEST_SCHEMA, read back."""
     lacking = {key: question for key, question in questions.items() if key in row["questions"]}
     return PendingRequest(0, (row["state_high"], row["state_low"]), json.loads(row["state"]), lacking)
 

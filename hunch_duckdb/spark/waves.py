@@ -23,7 +23,7 @@ from pyspark.sql import SparkSession
 
 from hunch_duckdb.engines.remote import RemoteEngine
 from hunch_duckdb.errors import EngineError, HunchError
-from hunch_duckdb.pipeline.pipeline import name_state, unanswered
+from hunch_duckdb.pipeline.pipeline import name_state, row_error
 from hunch_duckdb.pipeline.run import Run
 from hunch_duckdb.remote.billing import Billing, EncodedRequest, enforceable_price, reserve_in_all
 from hunch_duckdb.remote.budget import format_dollars
@@ -212,7 +212,7 @@ class Waves:
             question = next(question for question in rows[0].questions if (question, rows[0].key) in failed)
             row, name = name_state(rows[0].state), rows[0].questions[question].name
             reason = failed[question, rows[0].key]
-            raise unanswered(self._judgment, row, name, reason, len(rows) - 1, self._run.tally)
+            raise row_error(self._judgment, row, name, reason, len(rows) - 1, self._run.tally)
 
     def _record(self, charge: Charge) -> None:
         account, entries = Account(self._run.id, None, self._judgment, self._engine.model), Entries()

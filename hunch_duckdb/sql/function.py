@@ -22,7 +22,8 @@ from hunch_duckdb.spec.quoting import identifier
 from hunch_duckdb.sql.cast import cast_to_text
 
 Judge = Callable[[int, Sequence[pa.ChunkedArray], bool], JudgedBatch]
-"""Given the caller's number, the arguments and `keep_distribution`, it calls `SqlFunction.judge`."""
+"""Takes the caller's number, the arguments and `keep_distribution`, and calls `SqlFunction.judge`
+with that caller's `Run`."""
 
 log = logging.getLogger("hunch")
 
@@ -82,11 +83,12 @@ class SqlFunction:
     def _call(
         self, judge: Judge, name: str, caller: pa.ChunkedArray, *arguments: pa.ChunkedArray
     ) -> pa.Array:
+        wants_probabilities = name != self.name
         try:
-            judged = judge(caller[0].as_py(), arguments, name != self.name)
+            judged = judge(caller[0].as_py(), arguments, wants_probabilities)
         except compat.QueryInterruptedError:
             return pa.nulls(len(arguments[0]), self._returns[name])
-        return judged.answers() if name == self.name else judged.probabilities()
+        return judged.probabilities() if wants_probabilities else judged.answers()
 
 
 def temp_macro(name: str, parameters: Sequence[str], body: str) -> str:

@@ -18,7 +18,7 @@ from hunch_duckdb.spec.loading import SpecInput
 from hunch_duckdb.sql.function import SqlFunction
 
 _REQUESTS_WORTH_ADVICE = 20
-# A function cannot see the query that calls it, so it cannot tell whether this happened.
+# A function cannot see its query, so every run that sends many requests gets this advice once.
 _FILTER_FIRST = (
     "DuckDB may call a function before it applies a filter or a LIMIT: "
     "to pay for fewer rows, choose them in a subquery first."
