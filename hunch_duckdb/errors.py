@@ -1,15 +1,4 @@
-"""Every failure the library raises. A message says what happened, what was kept and what to do.
-
-HunchError
-├── SpecError      a spec is invalid; holds every problem found
-├── ArgumentError  an argument or a setting is wrong
-├── SourceError    rows cannot be read, or lack a column
-├── StoreError     the store cannot be read or written
-├── BudgetError    asking would pass the cap
-├── EngineError    the engine cannot answer at all
-├── RowError       one row could not be answered
-└── StoppedError   Ctrl-C or a cancellation stopped the asking
-"""
+"""Every failure the library raises. A message says what happened, what was kept and what to do."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -32,6 +21,8 @@ class Problem:
 
 
 class SpecError(HunchError):
+    """A spec is invalid. `problems` holds every problem found."""
+
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = tuple(sorted(dict.fromkeys(problems), key=lambda p: (p.file, p.line or 0)))
         super().__init__(self.problems)
@@ -41,31 +32,31 @@ class SpecError(HunchError):
 
 
 class ArgumentError(HunchError):
-    pass
+    """An argument or a setting is wrong."""
 
 
 class SourceError(HunchError):
-    pass
+    """Rows cannot be read, or lack a column."""
 
 
 class StoreError(HunchError):
-    pass
+    """The store cannot be read or written."""
 
 
 class BudgetError(HunchError):
-    pass
+    """Asking would pass the cap."""
 
 
 class EngineError(HunchError):
-    pass
+    """The engine cannot answer at all."""
 
 
 class RowError(HunchError):
-    pass
+    """One row could not be answered."""
 
 
 class StoppedError(HunchError):
-    pass
+    """Ctrl-C or a cancellation stopped the asking."""
 
 
 def suggest(wrong: str, valid: Iterable[str]) -> str:

@@ -1,30 +1,21 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
 from hunch_duckdb.cli import options
-from hunch_duckdb.cli.session import open_pipeline
+from hunch_duckdb.cli.session import Session
 from hunch_duckdb.cli.terminal import say, show
-from hunch_duckdb.datasets.dataset import estimate_datasets, open_datasets
+from hunch_duckdb.datasets.dataset import estimate_datasets
 from hunch_duckdb.pipeline.missing import require_affordable
 from hunch_duckdb.reporting.cost import dry_run_lines
 
 
 @click.command("compile")
 @options.spec_path
-@options.source
-@options.model
-@options.node
-@options.sample
+@options.selection
 @options.max_cost
-def command(
-    path: Path,
-    source: str | None,
-    model: str | None,
-    node: str | None,
-    sample: int | None,
-    max_cost: float | None,
-) -> None:
+def command(path: Path, **shared: Any) -> None:
     """Show what a run would send and cost. Nothing is sent, and no key is needed.
 
     For each judgment: the first request, exactly as it would go, and how many answers are stored and how many
@@ -34,11 +25,11 @@ def command(
     Example:
       hunch compile hunch/triage.yml --model jev-1.14.0
     """
-    pipeline = open_pipeline(path, model=model, node=node, max_cost=max_cost)
-    run = pipeline.new_run()
-    dry_run = estimate_datasets(open_datasets(pipeline, source=source, sample=sample), run)
+    session = Session(path, **shared)
+    run = session.pipeline.new_run()
+    dry_run = estimate_datasets(session.datasets(), run)
     show(dry_run_lines(dry_run))
-    judgments = pipeline.project.judgments.values()
+    judgments = session.pipeline.project.judgments.values()
     if dry_run.incomplete and any(each.escalate for j in judgments for each in j.questions.values()):
         say("Escalations of answers that are not stored yet are not counted.")
     require_affordable(dry_run.estimates.values(), run.budgets)

@@ -1,19 +1,18 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
 from hunch_duckdb.cli import options
-from hunch_duckdb.cli.session import add_step_summary, command_run, open_pipeline
+from hunch_duckdb.cli.session import Session, add_step_summary, command_run
 from hunch_duckdb.cli.terminal import complain, say, say_wrapped, show
-from hunch_duckdb.datasets.dataset import open_datasets
 from hunch_duckdb.errors import SpecError
 from hunch_duckdb.measure.baseline import RevisionError, load_against
 from hunch_duckdb.measure.diffing import diff_datasets
 from hunch_duckdb.measure.pairing import pair_judgments
 from hunch_duckdb.pipeline.checks import load_project
-from hunch_duckdb.pipeline.run import OnError
 from hunch_duckdb.reporting.diff import as_markdown, as_terminal, conclusion
 from hunch_duckdb.spec.project import Project
 
@@ -58,17 +57,7 @@ def open_against(path: Path, against: str, node: str | None) -> Project | None:
 @options.max_cost
 @options.on_error
 def command(
-    path: Path,
-    against: str | None,
-    model: str | None,
-    fail_on_regression: bool,
-    style: str,
-    limit: int,
-    source: str | None,
-    node: str | None,
-    sample: int | None,
-    max_cost: float | None,
-    on_error: OnError,
+    path: Path, against: str | None, fail_on_regression: bool, style: str, limit: int, **shared: Any
 ) -> None:
     """Show what a change to a spec does to its answers.
 
@@ -80,16 +69,16 @@ def command(
       hunch diff hunch/triage.yml --against git:origin/main
       hunch diff hunch/triage.yml --model jev-1.14.0 --max-cost 0.50
     """
-    if not against and not model:
+    session = Session(path, **shared)
+    if not against and not session.model:
         raise click.UsageError(
             "Say what to compare with: --against git:REF, --against PATH or --model MODEL."
         )
-    pipeline = open_pipeline(path, model=model, node=node, max_cost=max_cost)
-    new = pipeline.project
+    new = session.pipeline.project
     nothing = Project(new.name, {}, new.base, nested=True)
-    old = open_against(path, against or str(path.resolve()), node) or nothing
-    datasets = open_datasets(pipeline, source=source, sample=sample) if old.judgments else []
-    with command_run(pipeline, on_error) as run:
+    old = open_against(path, against or str(path.resolve()), session.node) or nothing
+    datasets = session.datasets() if old.judgments else []
+    with command_run(session.pipeline, session.on_error) as run:
         diff = diff_datasets(datasets, old, new, run, against=against or str(path), limit=limit)
     add_step_summary(as_markdown(diff))
     if style == "text":

@@ -1,10 +1,11 @@
 import shlex
 from pathlib import Path
+from typing import Any
 
 import click
 
 from hunch_duckdb.cli import options
-from hunch_duckdb.cli.session import open_pipeline
+from hunch_duckdb.cli.session import Session
 from hunch_duckdb.cli.terminal import complain, say
 from hunch_duckdb.errors import HunchError
 from hunch_duckdb.files import refuse_to_overwrite, write_text
@@ -21,18 +22,8 @@ from hunch_duckdb.reporting.html import PAGE_MARK, as_html
     type=click.Path(dir_okay=False, path_type=Path),
     help="The page.  [default: NAME.report.html]",
 )
-@options.source
-@options.model
-@options.node
-@options.sample
-def command(
-    path: Path,
-    output: Path | None,
-    source: str | None,
-    model: str | None,
-    node: str | None,
-    sample: int | None,
-) -> None:
+@options.selection
+def command(path: Path, output: Path | None, **shared: Any) -> None:
     """Write a report of each judgment's quality, as one HTML page that needs no network.
 
     It shows the numbers of the last `hunch test` with the same options, and says if they are stale. It asks
@@ -47,8 +38,7 @@ def command(
         raise click.BadParameter("the file's name must end in .html.", param_hint="--output")
     output = output or Path(f"{latest_path(path).stem}.report.html")
     refuse_to_overwrite(output, PAGE_MARK)
-    chosen = Options(source, model, node, sample)
-    pipeline = open_pipeline(path, model=model, node=node)
+    chosen, pipeline = Options(**shared), Session(path, **shared).pipeline
     stale = {}
     if results := find_results(path, pipeline.project, chosen):
         stale = staleness(pipeline.project, results)

@@ -1,6 +1,8 @@
 """The arguments and options that several commands share."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -27,3 +29,7 @@ on_error = click.option(
 against = click.option(
     "--against", metavar="git:REF|PATH", help="The other spec: this one at a git revision, or another path."
 )
+
+
+def selection(command: Callable[..., Any]) -> Callable[..., Any]:
+    return source(model(node(sample(command))))

@@ -3,21 +3,20 @@ import sys
 import textwrap
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import click
 
 from hunch_duckdb.cli import options
 from hunch_duckdb.cli.diff import open_against
-from hunch_duckdb.cli.session import command_run, open_pipeline
+from hunch_duckdb.cli.session import Session, command_run
 from hunch_duckdb.cli.terminal import say, say_wrapped, shown_path
-from hunch_duckdb.datasets.dataset import open_datasets
 from hunch_duckdb.display import counted, one_line, printable
 from hunch_duckdb.errors import suggest
 from hunch_duckdb.measure.database import MetricsDatabase
 from hunch_duckdb.measure.diffing import judge_both
 from hunch_duckdb.measure.queue import KINDS, Item, review_queue
 from hunch_duckdb.measure.reviews import Verdict, VerdictLog, reviews_path
-from hunch_duckdb.pipeline.run import OnError
 from hunch_duckdb.reporting.text import WIDTH
 from hunch_duckdb.reporting.wording import state_text
 from hunch_duckdb.spec.checks import match_label
@@ -41,10 +40,7 @@ _DROPPING_KEYS = {"a": "ambiguous", "c": "needs_context"}
 @click.option("--question", metavar="NAME", help="Only this question.")
 @click.option("--reviewer", metavar="NAME", help="The name saved with each verdict.  [default: your login]")
 @options.against
-@options.source
-@options.model
-@options.node
-@options.sample
+@options.selection
 @options.max_cost
 @options.on_error
 def command(
@@ -55,12 +51,7 @@ def command(
     question: str | None,
     reviewer: str | None,
     against: str | None,
-    source: str | None,
-    model: str | None,
-    node: str | None,
-    sample: int | None,
-    max_cost: float | None,
-    on_error: OnError,
+    **shared: Any,
 ) -> None:
     """Build gold in the terminal, one key for each verdict.
 
@@ -72,21 +63,21 @@ def command(
     Example:
       hunch review hunch/triage.yml --audit 50
     """
-    pipeline = open_pipeline(path, model=model, node=node, max_cost=max_cost)
-    project = pipeline.project
+    session = Session(path, **shared)
+    project = session.pipeline.project
     known = [name for each in project.judgments.values() for name in (*each.multis, *each.questions)]
     if question is not None and question not in known:
         raise click.BadParameter(
             f"there is no such question. {suggest(question, known)}", param_hint="--question"
         )
-    old = open_against(path, against, node) if against else None
-    datasets = open_datasets(pipeline, source=source, sample=sample)
-    with command_run(pipeline, on_error) as run:
+    old = open_against(path, against, session.node) if against else None
+    datasets = session.datasets()
+    with command_run(session.pipeline, session.on_error) as run:
         judged = judge_both(datasets, old, project, run, keep_distribution=True)
     if run.tally.saved:
         say(f"{run.tally}.")
     with MetricsDatabase() as db:
-        queue = review_queue(db, judged, audits=audit, only=node, question=question)
+        queue = review_queue(db, judged, audits=audit, only=session.node, question=question)
         if not queue:
             say("Nothing to review. For a larger random audit, raise --audit.")
             return
@@ -96,7 +87,7 @@ def command(
             for item in queue[:limit]:
                 _list(item)
         else:
-            _Session(db, queue[:limit], reviewer or getpass.getuser()).run()
+            _Reviewing(db, queue[:limit], reviewer or getpass.getuser()).run()
 
 
 def _title(item: Item) -> str:
@@ -104,14 +95,13 @@ def _title(item: Item) -> str:
 
 
 def _list(item: Item) -> None:
-    others = "".join(
-        f", {who} {label}" for who, label in [("key", item.key), ("against", item.against)] if label
-    )
+    labels = {"key": item.key, "against": item.against}
+    others = "".join(f", {who} {label}" for who, label in labels.items() if label)
     say_wrapped(f"{_title(item)}: {item.label} (p {item.p:.2f}){others}", f"  {item.kind:<10}")
     say(f"{'':12}{one_line(state_text(item.state), WIDTH - 12)}")
 
 
-class _Session:
+class _Reviewing:
     def __init__(self, db: MetricsDatabase, queue: list[Item], reviewer: str) -> None:
         self._queue, self._reviewer = queue, reviewer
         self._logs = {reviews_path(item.judgment): VerdictLog(item.judgment, db.con) for item in queue}
@@ -205,9 +195,8 @@ def _show(item: Item, choices: dict[str, str], progress: str) -> None:
         say_wrapped(text, f"  {key}  {odds.get(label, 0):4.0%}  ", color="yellow" if marks else None)
         if described.get(label) and item.question.type != "score":
             say(f"{'':13}{one_line(as_text(described[label]), WIDTH - 13)}")
-    more = ["b both right"] * bool(_both(item)) + ["/ type a label"] * (
-        len(item.question.labels) > len(choices)
-    )
+    has_unlisted = len(item.question.labels) > len(choices)
+    more = ["b both right"] * bool(_both(item)) + ["/ type a label"] * has_unlisted
     say("\n  " + "  ".join(more) if more else "")
     say("  a ambiguous  c needs context  s skip  u undo  q quit")
 

@@ -4,10 +4,12 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from hunch_duckdb.cli.terminal import complain, show_status
+from hunch_duckdb.datasets.dataset import Dataset, open_datasets
 from hunch_duckdb.files import writing
 from hunch_duckdb.pipeline.checks import load_project
 from hunch_duckdb.pipeline.loading import pipeline_for
@@ -23,6 +25,26 @@ def open_pipeline(
     project = load_project(path, model=model)
     budget = Budget(max_cost, name="--max-cost")
     return pipeline_for(project.only(node) if node else project, budget)
+
+
+@dataclass(frozen=True)
+class Session:
+    """The options that most commands share, and what they open. Nothing is read until it is needed."""
+
+    path: Path
+    source: str | None
+    model: str | None
+    node: str | None
+    sample: int | None
+    max_cost: float | None = None
+    on_error: OnError = "fail"
+
+    @cached_property
+    def pipeline(self) -> Pipeline:
+        return open_pipeline(self.path, model=self.model, node=self.node, max_cost=self.max_cost)
+
+    def datasets(self) -> list[Dataset]:
+        return open_datasets(self.pipeline, source=self.source, sample=self.sample)
 
 
 @contextmanager

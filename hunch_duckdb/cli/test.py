@@ -1,16 +1,15 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
 from hunch_duckdb.cli import options
-from hunch_duckdb.cli.session import add_step_summary, command_run, open_pipeline
+from hunch_duckdb.cli.session import Session, add_step_summary, command_run
 from hunch_duckdb.cli.terminal import say, say_wrapped, show, shown_path
-from hunch_duckdb.datasets.dataset import open_datasets
 from hunch_duckdb.files import is_writable, refuse_to_overwrite, write_text, writing
 from hunch_duckdb.measure.results import Options
 from hunch_duckdb.measure.results_file import latest_path, results_path, write_results
 from hunch_duckdb.measure.scoring import score_datasets
-from hunch_duckdb.pipeline.run import OnError
 from hunch_duckdb.reporting.test import JUNIT_MARK, as_junit, as_markdown, as_terminal
 from hunch_duckdb.reporting.wording import conclusion
 
@@ -20,22 +19,10 @@ from hunch_duckdb.reporting.wording import conclusion
 @click.option(
     "--junit", type=click.Path(dir_okay=False, path_type=Path), help="Also write JUnit XML to this file."
 )
-@options.source
-@options.model
-@options.node
-@options.sample
+@options.selection
 @options.max_cost
 @options.on_error
-def command(
-    path: Path,
-    junit: Path | None,
-    source: str | None,
-    model: str | None,
-    node: str | None,
-    sample: int | None,
-    max_cost: float | None,
-    on_error: OnError,
-) -> None:
+def command(path: Path, junit: Path | None, **shared: Any) -> None:
     """Measure the answers against gold, and enforce the spec's thresholds.
 
     It asks only for answers that are not stored, and nothing if their estimate is over --max-cost. A finished
@@ -50,16 +37,16 @@ def command(
         raise click.BadParameter("the file's name must end in .xml.", param_hint="--junit")
     if junit:
         refuse_to_overwrite(junit, JUNIT_MARK)
-    given = Options(source, model, node, sample)
+    session = Session(path, **shared)
+    given = Options(session.source, session.model, session.node, session.sample)
     latest, target = latest_path(path), results_path(path, given)
     # Beside a store that is mounted read-only, the checks still run and decide the exit code.
     kept = [latest, target] if is_writable(latest.parent) else []
     for earlier in filter(None, (*kept, junit)):
         with writing(earlier):
             earlier.unlink(missing_ok=True)
-    pipeline = open_pipeline(path, model=model, node=node, max_cost=max_cost)
-    datasets = open_datasets(pipeline, source=source, sample=sample)
-    with command_run(pipeline, on_error) as run:
+    datasets = session.datasets()
+    with command_run(session.pipeline, session.on_error) as run:
         results = score_datasets(datasets, run, path, given)
     show(as_terminal(results))
     add_step_summary(as_markdown(results))

@@ -50,10 +50,7 @@ class Dataset:
         # The pipeline gets its NULLs, so that it leaves out the rows that it would leave out in SQL.
         first, reads = 1, self.pipeline.project.columns
         for batch in self.source.batches_with_nulls() if self.source.num_rows else [empty]:
-            columns = {
-                name: batch[name] if name in reads else batch[name].fill_null("")
-                for name in batch.schema.names
-            }
+            columns = {n: batch[n] if n in reads else batch[n].fill_null("") for n in batch.schema.names}
             if self.key == ROW_NUMBER:
                 columns[ROW_NUMBER] = pa.array(np.arange(first, first + len(batch))).cast(pa.string())
             first += len(batch)
@@ -90,13 +87,11 @@ def _open(pipeline: Pipeline, origin: Origin, key: str | None, sample: int | Non
     needed = [each for judgment in judgments for each in needed_columns(judgment)]
     wanted = [each.column for each in needed]
     source = open_source(*origin, csv=judgments[0].spec.csv, key=key, wanted=wanted)
-    problems = [
-        Problem(judgment.label, None, f"{place[0]}: {message}")
-        for judgment in judgments
-        for place, message in absent(
-            [each for each in needed_columns(judgment) if each.to_ask], source.columns, origin.source
-        )
-    ]
+    problems = []
+    for judgment in judgments:
+        to_ask = (each for each in needed_columns(judgment) if each.to_ask)
+        for place, message in absent(to_ask, source.columns, origin.source):
+            problems.append(Problem(judgment.label, None, f"{place[0]}: {message}"))
     if problems:
         raise SpecError(problems)
     # A file may lack the gold column, which leaves its rows unlabelled.

@@ -19,9 +19,8 @@ from hunch_duckdb.pipeline.run import Run
 from hunch_duckdb.sources.location import locate, would_read
 from hunch_duckdb.sources.needed import Origin
 from hunch_duckdb.sources.output import Destination, parse_destination
-from hunch_duckdb.spec.loading import spec_files
+from hunch_duckdb.spec.loading import unchecked_specs
 from hunch_duckdb.spec.project import AnswerColumn, Project
-from hunch_duckdb.spec.yaml_text import parse_yaml
 from hunch_duckdb.store.location import make_ignored_folder
 
 
@@ -36,9 +35,7 @@ class Output:
 
     @property
     def specs(self) -> list[str]:
-        return [
-            str(each.file.resolve()) for each in self.dataset.pipeline.project.judgments.values() if each.file
-        ]
+        return [str(j.file.resolve()) for j in self.dataset.pipeline.project.judgments.values() if j.file]
 
     def __str__(self) -> str:
         return str(self.destination)
@@ -63,10 +60,8 @@ def chosen_output(datasets: Sequence[Dataset], written: str) -> Output:
     [dataset] = datasets
     project, store = dataset.pipeline.project, dataset.pipeline.store
     destination = parse_destination(written, project.name)
-    name = hashlib.sha256(
-        repr((str(destination.path.resolve()), destination.bare_table)).encode()
-    ).hexdigest()
-    record = store.target / "outputs" / name[:32]
+    place = repr((str(destination.path.resolve()), destination.bare_table))
+    record = store.target / "outputs" / hashlib.sha256(place.encode()).hexdigest()[:32]
     output = Output(dataset, destination, dataset.source.columns, _side_by_side(project), record)
     with _translating_errors([output]):
         if reason := _reason_to_keep_path(output) or _reason_to_keep_content(output, record):
@@ -81,9 +76,8 @@ def _reason_to_keep_path(output: Output) -> str | None:
     if path == pipeline.store.path.resolve():
         return "is the answer store"
     origins = {output.dataset.origin: "the source"}
-    for file, spec in _specs_in(pipeline.project.base):
-        reviews = file.parent / str(spec.get("reviews") or f"{spec['judgment']}.reviews.csv")
-        if reviews.resolve() == path:
+    for file, spec, reviews in unchecked_specs(pipeline.project.base):
+        if reviews == path:
             return f"is the review file of {file.name}"
         if isinstance(source := spec.get("source"), str):
             origins.setdefault(Origin(source, file.parent), f"the source of {file.name}")
@@ -120,15 +114,6 @@ def _comparable(columns: Sequence[str]) -> list[str]:
     return [name.lstrip("'") for name in columns]
 
 
-def _specs_in(folder: Path) -> Iterator[tuple[Path, dict[str, object]]]:
-    """Every spec, unchecked. One that has mistakes or is not being run still owns its files."""
-    for file in spec_files(folder):
-        with suppress(HunchError, OSError):
-            spec = parse_yaml(file.read_bytes(), file.name, file).data
-            if isinstance(spec, dict) and "judgment" in spec:
-                yield file, spec
-
-
 def _side_by_side(project: Project) -> dict[str, AnswerColumn]:
     """Where judgments share a column's name, the last or a union keeps it and the others get a prefix."""
     judgments = project.judgments.values()
@@ -137,9 +122,8 @@ def _side_by_side(project: Project) -> dict[str, AnswerColumn]:
     columns = {}
     for judgment in judgments:
         for name, column in judgment.own_columns.items():
-            leads = (
-                (judgment.spec.union and mergers[name] == 1) if project.nested else judgment is project.last
-            )
+            only_union = judgment.spec.union and mergers[name] == 1
+            leads = only_union if project.nested else judgment is project.last
             columns[name if makers[name] == 1 or leads else f"{judgment.name}__{name}"] = column
     return columns
 

@@ -112,9 +112,7 @@ class Invocation:
     def finish(self) -> None:
         """Log what each node spent, and move the new answers into the store's tables."""
         tallies = ((node, run.tally) for node, run in self._runs)
-        busy = [
-            (node, each) for node, each in tallies if each.saved or each.charges.requests or each.failures
-        ]
+        busy = [(node, t) for node, t in tallies if t.saved or t.charges.requests or t.failures]
         for node, tally in busy:
             log.info("%s: %s", node.name, tally)
         if self._used:

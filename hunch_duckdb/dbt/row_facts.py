@@ -1,7 +1,7 @@
 """Gives dbt's spec tests the facts about a row that SQL cannot work out, as a struct keyed by judgment."""
 
 from collections.abc import Callable, Hashable
-from functools import cache, lru_cache
+from functools import lru_cache
 
 import pyarrow as pa
 
@@ -11,6 +11,7 @@ from hunch_duckdb.measure.orphans import load_verdicts
 from hunch_duckdb.measure.reviews import reviews_path
 from hunch_duckdb.pipeline.batch import JudgedBatch, answer_type
 from hunch_duckdb.pipeline.pipeline import Pipeline
+from hunch_duckdb.redaction import redactor_for
 from hunch_duckdb.spec.project import Judgment, Project
 
 
@@ -61,15 +62,7 @@ def _recogniser(judgment: Judgment, modified: Hashable) -> Callable[[JudgedBatch
 
 def key_redactor(project: Project) -> Callable[[pa.ChunkedArray], pa.Array]:
     """Redacts the keys that a test's messages show."""
-
-    @cache
-    def redactor() -> Callable[[pa.Array], pa.Array]:
-        from hunch_duckdb.redaction.redactor import Redactor
-
-        rules = (rule for each in project.judgments.values() for rule in each.spec.redact)
-        return Redactor(list(dict.fromkeys(rules)))
-
-    return lambda keys: redactor()(keys.combine_chunks().cast(pa.string()))
+    return lambda keys: redactor_for(*project.redact)(keys.combine_chunks().cast(pa.string()))
 
 
 def _struct(fields: dict[str, pa.Array]) -> pa.Array:

@@ -42,9 +42,8 @@ class Settings(BaseModel):
 def read_settings(config: Mapping[str, Any], variables: Mapping[str, Any]) -> Settings:
     """`variables` are the command's `--vars`, which decide `buy_on_read` for that command."""
     known = Settings.model_fields
-    problems = [
-        f"there is no setting {key!r}. {suggest(str(key), known)}" for key in config if key not in known
-    ]
+    unknown = (key for key in config if key not in known)
+    problems = [f"there is no setting {key!r}. {suggest(str(key), known)}" for key in unknown]
     chosen = {"buy_on_read": variables[BUY_ON_READ_VARIABLE]} if BUY_ON_READ_VARIABLE in variables else {}
     try:
         settings = Settings.model_validate({**config, **chosen})

@@ -43,7 +43,7 @@ class SpecTests:
     def __init__(self, function: Function, judgments: list[Judgment], prefix: str) -> None:
         """`prefix` is that of the plugin's helper functions."""
         self._function, self._judgments, self._prefix = function, judgments, prefix
-        self._macros = Macros()
+        self._project, self._macros = function.project, Macros()
         self._needs_facts = False
         with MetricsDatabase() as db:
             lineage = dict.fromkeys(above for each in judgments for above in each.lineage)
@@ -53,12 +53,9 @@ class SpecTests:
 
     def plan(self, relation: str, answers: str, run: Run | None) -> dict[str, Any]:
         """`sql` gives a row for each check, and `notes` are for the log. With `run`, examples are asked."""
-        if not any(
-            each.spec.examples or any(t.limits for t in each.spec.tests.values()) for each in self._judgments
-        ):
-            raise HunchError(
-                f"{self._function.path} has no `tests` or `examples` that dbt can run. Add some."
-            )
+        path, specs = self._function.path, (each.spec for each in self._judgments)
+        if not any(spec.examples or any(each.limits for each in spec.tests.values()) for spec in specs):
+            raise HunchError(f"{path} has no `tests` or `examples` that dbt can run. Add some.")
         checks = [sql for each in self._judgments for sql in self._checks(each)]
         checks += [sql for each in self._judgments for sql in self._examples(each, run)] if run else []
         checks += self._rowless()
@@ -129,20 +126,19 @@ class SpecTests:
 
     def _matching(self, owner: str, question: str) -> tuple[str, ...]:
         """The arguments that the macros need to match a question's verdicts to rows."""
-        n, key = list(self._verdicts).index(owner), self._function.project.judgments[owner].key
+        n, key = list(self._verdicts).index(owner), self._project.judgments[owner].key
         row_id = identifier(key) if key else "_number"
         return f"_verdicts_{n}", question, row_id, f"_hash_{n}", f"_earlier_{n}"
 
     def _tables(self, relation: str, answers: str) -> dict[str, str]:
         """The model with `_answers`, any `_facts` needed, and columns for each reviewed question."""
-        project, tables, added = self._function.project, {}, ["*"]
+        project, tables, added = self._project, {}, ["*"]
         former: set[str] = set()
         for n, (owner, verdicts) in enumerate(self._verdicts.items()):
             judgment, lines = project.judgments[owner], verdicts.to_pylist()
             shape = json.dumps([{name: _TYPES.get(name, "varchar") for name in verdicts.column_names}])
-            tables[f"_verdicts_{n}"] = (
-                f"select unnest(from_json({literal(json.dumps(lines))}, {literal(shape)}), max_depth := 2)"
-            )
+            parsed = f"from_json({literal(json.dumps(lines))}, {literal(shape)})"
+            tables[f"_verdicts_{n}"] = f"select unnest({parsed}, max_depth := 2)"
             # The plugin is given only the columns that the spec reads today, so SQL hashes any others.
             read = {*project.columns, *judgment.inherited_columns}
             states = [names for names in Recogniser(judgment, lines).states if not read.issuperset(names)]
@@ -157,10 +153,8 @@ class SpecTests:
             absent = ", ".join(f"null as {identifier(name)}" for name in sorted(former))
             relation = f"(from {relation} union all by name select {absent} where false)"
         texts = ", ".join(f"{identifier(name)}::varchar" for name in project.columns)
-        facts = (
-            f", {self._prefix}_facts_{self._function.name}({texts}) as _facts" if self._needs_facts else ""
-        )
-        rows = f"select *, ({answers}) as _answers{facts} from {relation}"
+        facts = f", {self._prefix}_facts_{self._function.name}({texts}) as _facts"
+        rows = f"select *, ({answers}) as _answers{facts if self._needs_facts else ''} from {relation}"
         if not self._reviewed:
             return {_ROWS: rows}
         tables[last := _MODEL] = f"select {', '.join(added)} from ({rows})"
@@ -173,7 +167,7 @@ class SpecTests:
     @cached_property
     def _reviewed(self) -> dict[tuple[str, str], str]:
         """The column for each judgment and question with verdicts."""
-        judgments = self._function.project.judgments
+        judgments = self._project.judgments
         places = [
             (owner, question)
             for owner, verdicts in self._verdicts.items()
@@ -187,10 +181,10 @@ class SpecTests:
 
     def _answer(self, owner: str, question: str) -> str:
         """An answer as the model holds it. Those upstream of the function's result come from the store."""
-        judgment = self._function.project.judgments[owner]
+        judgment = self._project.judgments[owner]
         if judgment not in self._function.returned:
             return self._fact(judgment, "answers", question)
-        place = (owner, question) if self._function.project.nested else (question,)
+        place = (owner, question) if self._project.nested else (question,)
         return ".".join(["(_answers)", *map(identifier, place)])
 
     def _state_hash(self, judgment: Judgment) -> str:
@@ -204,15 +198,11 @@ class SpecTests:
     def _row_id(self, judgment: Judgment) -> str | None:
         if not judgment.key:
             return None
-        specs = (each.spec for each in self._function.project.judgments.values())
-        shown = (
-            "null" if any(judgment.key in spec.state_columns for spec in specs) else self._shown_key(judgment)
-        )
+        shown = "null" if self._project.has_in_state(judgment.key) else self._shown_key(judgment)
         return self._macros.render("_row_id", f"{identifier(judgment.key)}::varchar", shown)
 
     def _shown_key(self, judgment: Judgment) -> str | None:
         if not judgment.key:
             return None
         key = f"{identifier(judgment.key)}::varchar"
-        redacts = any(each.spec.redact for each in self._function.project.judgments.values())
-        return f"{self._prefix}_redacted_{self._function.name}({key})" if redacts else key
+        return f"{self._prefix}_redacted_{self._function.name}({key})" if self._project.redact else key

@@ -48,12 +48,9 @@ class MetricsDatabase:
     def __exit__(self, *_: object) -> None:
         self.con.close()
 
-    def new_name(self) -> str:
-        return f"t{next(self._numbers)}"
-
     def table(self, rows: pa.Table | str) -> str:
         """Make a table of Arrow rows, read in place, or of a query's result. Returns its name."""
-        name = self.new_name()
+        name = f"t{next(self._numbers)}"
         if isinstance(rows, str):
             self.query(f"create table {name} as {rows}")
         else:

@@ -171,9 +171,7 @@ class _Comparison:
             hidden_by_lapses=hidden,
             estimates=self._estimates(table, subject) if subject.review else None,
             moves=[from_row(Move, row) for row in moves],
-            flipped=[
-                from_row(Flip, row, state=evaluation.state(self._new, row["position"])) for row in flips
-            ],
+            flipped=[from_row(Flip, f, state=evaluation.state(self._new, f["position"])) for f in flips],
         )
 
     def _estimates(self, table: str, subject: Subject) -> dict[str, AccuracyEstimate]:
@@ -239,15 +237,10 @@ def _touches(owner: Judgment, name: str, labels: Sequence[str] | None, moved: _M
         read = (owner.own_columns.get(column) for column in owner.metrics[name].columns)
         return any(moved.get(question.name) for column in read if column for question in column.questions)
     if not labels:
-        return bool(moved.get(name)) or any(
-            moved.get(question.name) for question in owner.multis.get(name, ())
-        )
+        return bool(moved.get(name)) or any(moved.get(each.name) for each in owner.multis.get(name, ()))
     relied = (each for label in labels for each in expected_labels(owner, name, label).items())
-    return any(
-        label in moved.get(question, ())
-        for question, label in relied
-        if name in owner.questions or label == "yes"
-    )
+    is_multi = name not in owner.questions
+    return any(label in moved.get(each, ()) for each, label in relied if not is_multi or label == "yes")
 
 
 def _exposure(judgment: Judgment, exposure: Exposure, through: list[str]) -> AffectedExposure:

@@ -17,19 +17,12 @@ from hunch_duckdb.measure.plan import ColumnMap, Subject, plan_subjects, stand_i
 from hunch_duckdb.measure.reviews import reviewed_questions, reviews_path
 from hunch_duckdb.pipeline.batch import JudgedBatch
 from hunch_duckdb.pipeline.decisions import Mask
+from hunch_duckdb.redaction import redactor_for
 from hunch_duckdb.sources.needed import needed_columns
 from hunch_duckdb.spec.project import BRANCH, ROW_NUMBER, Judgment
 from hunch_duckdb.spec.prompt import State
 
 log = logging.getLogger("hunch")
-
-
-def state_of(batch: JudgedBatch, judgment: Judgment, row: int) -> State:
-    while (branch := batch.outcomes[judgment.name].branch) is not None:
-        judgment = judgment.upstream[branch[row]]
-    outcome = batch.outcomes[judgment.name]
-    assert outcome.states is not None
-    return outcome.states.sent([int(outcome.reached[:row].sum())])[0]
 
 
 def answer_column(batches: Sequence[JudgedBatch], judgment: Judgment, question: str) -> pa.ChunkedArray:
@@ -119,7 +112,7 @@ class EvaluationTable:
     def state(self, judgment: Judgment, position: int) -> State:
         """A row as the model saw it, which is how people are shown it."""
         batch, row = self.locate(position)
-        return state_of(batch, judgment, row)
+        return batch.state(judgment, row)
 
     def state_hashes(self, judgment: Judgment) -> pa.ChunkedArray:
         """Each row's `state_hash`, or NULL where it was not asked."""
@@ -147,22 +140,14 @@ class EvaluationTable:
 
     def _add_keys(self) -> None:
         key = self.project.last.key or ROW_NUMBER
-        numbers = self._columns["_n"] + 1
-        keys = (
-            self._input(key)
-            if key in self.batches[0].inputs
-            else pa.chunked_array([numbers]).cast(pa.string())
-        )
+        numbers = pa.array(self._columns["_n"] + 1).cast(pa.string())
+        keys = self._input(key) if key in self.batches[0].inputs else pa.chunked_array([numbers])
         self._columns |= {"_id": keys, "_key": keys}
-        specs = [each.spec for each in self.project.judgments.values()]
-        if any(key in spec.state_columns for spec in specs):
-            self._columns["_key"] = pc.binary_join_element_wise("#", pa.array(numbers).cast(pa.string()), "")
-        elif rules := [rule for spec in specs for rule in spec.redact]:
-            from hunch_duckdb.redaction.redactor import Redactor
-
-            redact = Redactor(list(dict.fromkeys(rules)))
-            masked = pa.chunked_array(map(redact, keys.chunks), pa.string())
-            numbered = pc.binary_join_element_wise(masked, pa.array(numbers).cast(pa.string()), " #")
+        if self.project.has_in_state(key):
+            self._columns["_key"] = pc.binary_join_element_wise("#", numbers, "")
+        elif rules := self.project.redact:
+            masked = pa.chunked_array(map(redactor_for(*rules), keys.chunks), pa.string())
+            numbered = pc.binary_join_element_wise(masked, numbers, " #")
             self._columns["_key"] = pc.if_else(pc.equal(masked, keys), keys, numbered)
 
     def _add_judgment(self, judgment: Judgment) -> None:

@@ -53,7 +53,6 @@ def ask_examples(pipeline: Pipeline, judgment: Judgment, run: Run) -> pa.Table:
     states = {name: table[name].combine_chunks() for name in names}
     given = ask_alone(pipeline, judgment, questions, states, run).to_pylist()
     shape = pa.struct({"label": pa.string(), "p": pa.float64(), "error": pa.string()})
-    return pa.table(
-        dict(zip(("n", "question", "expected"), map(list, zip(*expected, strict=True)), strict=True))
-        | {"a": pa.array([given[n][question_name] for n, question_name, _ in expected], shape)}
-    )
+    numbers, asked_names, labels = map(list, zip(*expected, strict=True))
+    answers = pa.array([given[n][name] for n, name, _ in expected], shape)
+    return pa.table({"n": numbers, "question": asked_names, "expected": labels, "a": answers})

@@ -16,9 +16,7 @@ from hunch_duckdb.spec.questions import Question
 
 
 def judge_dataset(dataset: Dataset, run: Run, *, keep_distribution: bool = False) -> list[JudgedBatch]:
-    return [
-        dataset.pipeline.judge(batch, run, keep_distribution=keep_distribution) for batch in dataset.batches()
-    ]
+    return [dataset.pipeline.judge(b, run, keep_distribution=keep_distribution) for b in dataset.batches()]
 
 
 def ask_alone(
@@ -31,12 +29,8 @@ def ask_alone(
 ) -> pa.StructArray:
     """Ask the judgment's own model, ignoring its `where`, upstream judgments and escalation."""
     spec = judgment.spec.model_copy(update={"where": None, "chain": False, **changes})
-    alone = replace(
-        judgment,
-        spec=spec,
-        upstream=(),
-        questions={question.name: replace(question, escalate=None) for question in questions},
-    )
+    asked = {each.name: replace(each, escalate=None) for each in questions}
+    alone = replace(judgment, spec=spec, upstream=(), questions=asked)
     project = Project(alone.name, {alone.name: alone}, alone.base, nested=False)
     return Pipeline(project, pipeline.store, pipeline.budget).judge(states, run).answers_of(alone)
 
@@ -45,15 +39,7 @@ def learned_rows(pipeline: Pipeline, judgment: Judgment, batches: Sequence[Judge
     """The rows that a student learned from, for this judgment's questions or those that its metrics read."""
     read = (judgment.answer_columns.get(name) for rule in judgment.metrics.values() for name in rule.columns)
     questions = {(judgment.name, name) for name in judgment.questions}
-    questions |= {
-        (column.judgment, question.name) for column in read if column for question in column.questions
-    }
+    questions |= {(column.judgment, each.name) for column in read if column for each in column.questions}
     owners = pipeline.project.judgments
-    return np.concatenate(
-        [
-            np.logical_or.reduce(
-                [pipeline.learned_from(owners[owner], name, batch) for owner, name in questions]
-            )
-            for batch in batches
-        ]
-    )
+    learned = ([pipeline.learned_from(owners[owner], name, b) for owner, name in questions] for b in batches)
+    return np.concatenate([np.logical_or.reduce(each) for each in learned])

@@ -43,14 +43,8 @@ class Macros:
             extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"], undefined=StrictUndefined
         )
         # Jinja falls back from `hunch.name` to `hunch["name"]`.
-        self._jinja.globals.update(
-            {
-                "hunch": self,
-                "execute": True,
-                "return": _return,
-                "exceptions": {"raise_compiler_error": _refuse},
-            }
-        )
+        self._jinja.globals |= {"hunch": self, "execute": True, "return": _return}
+        self._jinja.globals["exceptions"] = {"raise_compiler_error": _refuse}
 
     def render(self, macro: str, /, *args: object, **kwargs: object) -> str:
         """A macro's SQL. As in dbt, relations and columns are SQL: quote any name that a user wrote."""

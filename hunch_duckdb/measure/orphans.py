@@ -17,10 +17,9 @@ from hunch_duckdb.errors import HunchError
 from hunch_duckdb.measure.database import MetricsDatabase, Row
 from hunch_duckdb.measure.reviews import load_reviews, reviews_path
 from hunch_duckdb.spec.checks import match_label
-from hunch_duckdb.spec.loading import spec_files
+from hunch_duckdb.spec.loading import unchecked_specs
 from hunch_duckdb.spec.project import Judgment
 from hunch_duckdb.spec.questions import Question
-from hunch_duckdb.spec.yaml_text import parse_yaml
 
 _SCHEMA = pa.schema(
     dict.fromkeys(["qid", "row_id", "state_hash", "verdict", "label", "kind", "shown"], pa.string())
@@ -57,12 +56,10 @@ def _warning(file: Path, own: Path, qid: str, count: int, heirs: list[Question])
     if heirs:
         found += f" They count as lapsed for {', '.join(each.name for each in heirs)}."
     if file == own:
-        return (
-            f"{found} If the question was renamed, change their qid. If it was removed, delete their lines."
-        )
-    return (
-        f"{found} If the judgment was renamed, rename the file to {own.name}. If it was removed, delete it."
-    )
+        advice = "If the question was renamed, change their qid. If it was removed, delete their lines."
+    else:
+        advice = f"If the judgment was renamed, rename the file to {own.name}. If it was removed, delete it."
+    return f"{found} {advice}"
 
 
 def _orphans(
@@ -88,12 +85,10 @@ def _orphans(
 def _read_by_neighbours(judgment: Judgment) -> dict[Path, set[str]]:
     """For each review file, the questions that other specs in the folder read from it."""
     read: dict[Path, set[str]] = defaultdict(set)
-    for file in spec_files(judgment.base):
-        with suppress(HunchError, OSError, TypeError, LookupError, AttributeError):  # It is not a spec.
-            spec = parse_yaml(file.read_bytes(), file.name, file).data
-            if spec["judgment"] != judgment.name:
-                path = judgment.base / (spec.get("reviews") or f"{spec['judgment']}.reviews.csv")
-                read[path.resolve()].update(spec.get("questions") or [spec["question"]])
+    for _, spec, reviews in unchecked_specs(judgment.base):
+        if spec["judgment"] != judgment.name:
+            with suppress(TypeError, LookupError):  # It has mistakes.
+                read[reviews].update(spec.get("questions") or [spec["question"]])
     return read
 
 

@@ -137,9 +137,7 @@ def askers_of(judgment: Judgment) -> list[Judgment]:
 
 def known_labels(judgment: Judgment, question: Question) -> list[str] | None:
     """The labels that gold may use, or None for any: a row in the wrong branch has another branch's gold."""
-    routed = any(
-        each.where and set(each.where.columns) & set(each.inherited_columns) for each in judgment.lineage
-    )
+    routed = any(j.where and set(j.where.columns) & set(j.inherited_columns) for j in judgment.lineage)
     is_open = question.type == "noul" or (routed and question.type == "choice")
     return None if is_open else list(question.labels)
 
@@ -156,9 +154,8 @@ class _Planner:
         self._owners = {each.name: each for each in judgment.lineage}
         self._shared: dict[str, Any] = {"key": mapping.key, "weight": None}
         if weights := weights_of(judgment):
-            self._shared["weight"] = macros.render(
-                "population_weight", mapping.column(weights.by), dict(weights.population)
-            )
+            by = mapping.column(weights.by)
+            self._shared["weight"] = macros.render("population_weight", by, dict(weights.population))
 
     def question(self, owner: Judgment, question: Question) -> Subject:
         key = self._mapping.column(question.gold) if question.gold else "null"
@@ -190,11 +187,8 @@ class _Planner:
         own = [mapping.answer(*each) for each in read if each[0] == judgment.name]
         own = own or [mapping.answer(judgment.name, next(iter(judgment.questions)))]
         # A row that this judgment's `where` left out stays out, though it has upstream answers.
-        above = [
-            f"if({own[0]} is null, null, {mapping.answer(*each)})"
-            for each in read
-            if each[0] != judgment.name
-        ]
+        upstream = (mapping.answer(*each) for each in read if each[0] != judgment.name)
+        above = [f"if({own[0]} is null, null, {answer})" for answer in upstream]
 
         def holds(field: Callable[[AnswerColumn], str]) -> str:
             known = judgment.answer_columns

@@ -25,9 +25,7 @@ def require_measured_columns(dataset: Dataset) -> dict[str, str]:
     """Refuse a source that lacks a column for weights or metrics. Returns warnings about missing gold."""
     problems, without_gold = [], {}
     for judgment in dataset.pipeline.project.judgments.values():
-        for place, message in absent(
-            list(needed_columns(judgment)), dataset.source.columns, dataset.origin.source
-        ):
+        for place, message in absent(needed_columns(judgment), dataset.source.columns, dataset.origin.source):
             if place[-1] == "gold":
                 without_gold[f"{judgment.name}.{place[1]}"] = message
             else:

@@ -34,15 +34,12 @@ Outline = list[Any]
 
 def describe_shown(judgment: Judgment, batch: JudgedBatch, row: int) -> str:
     """The `shown` cell for a row. It is empty if clipping cut a placeholder in two."""
-    while (branch := batch.outcomes[judgment.name].branch) is not None:
-        judgment = judgment.upstream[branch[row]]
+    judgment = batch.asker(judgment, row)
     names = judgment.spec.state_columns
     cells = [batch.input(judgment, name).slice(row, 1) for name in names]
-    raw, seen = _prepared(judgment, names, cells, (), {}), StatePreparer(judgment.spec)(cells).columns
+    raw, seen = _unredacted(judgment, names, cells), StatePreparer(judgment.spec)(cells).columns
     try:
-        outlines = [
-            _outline(whole[0].as_py(), part[0].as_py()) for whole, part in zip(raw, seen, strict=True)
-        ]
+        outlines = [_outline(whole[0].as_py(), cut[0].as_py()) for whole, cut in zip(raw, seen, strict=True)]
     except ValueError:
         return ""
     return json.dumps(dict(zip(names, outlines, strict=True)), separators=(",", ":"))
@@ -85,14 +82,8 @@ def _hashes(names: Sequence[str], texts: Sequence[str]) -> list[str]:
     return [hashlib.sha256(form.encode()).hexdigest()[:16] for form in forms]
 
 
-def _prepared(
-    judgment: Judgment,
-    names: Sequence[str],
-    cells: Sequence[pa.Array],
-    redact: Sequence[str],
-    clip: Mapping[str, int],
-) -> Sequence[pa.Array]:
-    spec = judgment.spec.model_copy(update={"state": tuple(names), "redact": tuple(redact), "clip": clip})
+def _unredacted(judgment: Judgment, names: Sequence[str], cells: Sequence[pa.Array]) -> Sequence[pa.Array]:
+    spec = judgment.spec.model_copy(update={"state": tuple(names), "redact": (), "clip": {}})
     return StatePreparer(spec)(cells).columns
 
 
@@ -133,7 +124,7 @@ class Recogniser:
         for names, by_length in self._outlined.items():
             if not all(fold(name) in today for name in names):
                 continue
-            cells = _prepared(judgment, names, [batch.input(judgment, today[fold(n)]) for n in names], (), {})
+            cells = _unredacted(judgment, names, [batch.input(judgment, today[fold(n)]) for n in names])
             lengths = np.sum([np.asarray(pc.utf8_length(each)) for each in cells], axis=0)
             possible = np.isin(lengths, list(by_length)) & batch.outcomes[judgment.name].reached
             for row in np.flatnonzero(possible).tolist():

@@ -14,7 +14,6 @@ from pydantic import TypeAdapter
 from hunch_duckdb.datasets.dataset import open_datasets
 from hunch_duckdb.errors import SourceError
 from hunch_duckdb.files import digest, write_text, writing
-from hunch_duckdb.measure.evaluation import state_of
 from hunch_duckdb.measure.results import VERSION, Options, ProjectResult
 from hunch_duckdb.measure.reviews import reviews_path
 from hunch_duckdb.pipeline.missing import DryRun
@@ -114,7 +113,7 @@ def restore_states(pipeline: Pipeline, results: ProjectResult) -> None:
                 judged = dataset.pipeline.judge({name: each.take(rows) for name, each in batch.items()}, run)
                 for row, (judgment, mistake) in enumerate(wanted):
                     if judged.outcomes[judgment.name].reached[row]:
-                        state = state_of(judged, judgment, row)
+                        state = judged.state(judgment, row)
                         mistake.state = state if digest(state) == mistake.digest else None
 
 

@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import re
-import shutil
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, fields
 from pathlib import Path
@@ -15,6 +14,7 @@ import pyarrow as pa
 
 from hunch_duckdb.display import spreadsheet_safe_sql
 from hunch_duckdb.errors import HunchError, SourceError
+from hunch_duckdb.files import write_atomically
 from hunch_duckdb.measure.database import MetricsDatabase
 from hunch_duckdb.sources.names import fold
 from hunch_duckdb.sources.reader import open_source
@@ -88,10 +88,7 @@ class _File:
             with real.open("ab") as file:
                 file.write(data[len(self.saved) :])
         else:
-            draft = real.with_name(f".{real.name}.draft")
-            draft.write_bytes(data)
-            shutil.copymode(real, draft)
-            draft.replace(real)
+            write_atomically(real, data)
 
 
 def load_reviews(db: MetricsDatabase, judgment: Judgment, path: Path | None = None) -> pa.Table | None:
@@ -106,14 +103,12 @@ def load_reviews(db: MetricsDatabase, judgment: Judgment, path: Path | None = No
             (copy := Path(folder, "reviews.csv")).write_bytes(file.text.encode())
             settings = CsvSettings(delimiter=file.delimiter, skip=file.titles)
             try:
-                batches = list(
-                    open_source(copy.name, copy.parent, csv=settings, key=None, wanted=COLUMNS).batches()
-                )
+                source = open_source(copy.name, copy.parent, csv=settings, key=None, wanted=COLUMNS)
             except SourceError as error:
                 raise SourceError(str(error).replace(str(copy), str(path))) from error
-        if not batches:
+        if not source.num_rows:
             return None
-        cells = db.table(pa.Table.from_batches(batches).select(COLUMNS))
+        cells = db.table(pa.Table.from_batches(source.batches()).select(COLUMNS))
         numbered = f"(select *, row_number() over () + {file.titles + 1} as line from {cells})"
         verdicts = db.con.sql(f"from {db.macros.render('_verdicts', numbered)}").to_arrow_table()
     except UnicodeError as error:

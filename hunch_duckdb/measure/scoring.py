@@ -86,9 +86,7 @@ def _score(
     db, batches = evaluation.db, answers.batches
     learned = learned_rows(answers.dataset.pipeline, judgment, batches)
     table, subjects = evaluation.without(learned), evaluation.subjects(judgment)
-    scores = in_parallel(
-        lambda each: (each.name, _Scorer(evaluation, table, judgment, each).score()), subjects
-    )
+    scores = in_parallel(lambda s: (s.name, _Scorer(evaluation, table, judgment, s).score()), subjects)
     questions = {name: each for name, each in scores if isinstance(each, QuestionResult)}
     for name, reordered in answers.reorderings[judgment.name].items():
         if isinstance(check := check_stability(db, judgment.spec.tests[name], reordered), CheckResult):
@@ -146,10 +144,8 @@ class _Scorer:
     def _value(self, statistic: Statistic) -> Share | float | None:
         row = next((self._measured[name] for name in statistic.checks if name in self._measured), None)
         if row is None:
-            arguments = {
-                k: v for k, v in self._subject.arguments.items() if k != "gold" or statistic.needs_gold
-            }
-            [row] = self._db.rows(statistic.macro, self._table, **arguments)
+            given = {k: v for k, v in self._subject.arguments.items() if k != "gold" or statistic.needs_gold}
+            [row] = self._db.rows(statistic.macro, self._table, **given)
         return from_row(Share, _with_interval(row)) if statistic.is_share else row["value"]
 
     def _question(self, checks: list[CheckResult]) -> QuestionResult:
@@ -163,9 +159,8 @@ class _Scorer:
         for each in STATISTICS:
             if each.macro not in statistics and each.types != ("metric",):
                 possible = (is_graded or not each.needs_gold) and (has_act or not each.needs_act)
-                statistics[each.macro] = (
-                    self._value(each) if possible and subject.type in each.types else None
-                )
+                applies = possible and subject.type in each.types
+                statistics[each.macro] = self._value(each) if applies else None
         gold = self._gold_counts(plain["rows"])
         result = QuestionResult(
             type=subject.type, failed=plain["failed"], gold=gold, statistics=statistics, checks=checks
@@ -180,9 +175,8 @@ class _Scorer:
         if subject.type == "noul":
             result.roc = [from_row(results.RocPoint, row) for row in self._listing("roc_curve", points=100)]
         for limit in (check.limit for check in checks if check.check == "min_act_accuracy"):
-            result.advice = from_row(
-                results.ActAdvice, self._rows("act_advice", threshold=limit)[0], limit=limit
-            )
+            advice = self._rows("act_advice", threshold=limit)[0]
+            result.advice = from_row(results.ActAdvice, advice, limit=limit)
         return result
 
     def _accuracy(self, plain: Row) -> results.Accuracy:
@@ -215,6 +209,4 @@ class _Scorer:
             order by p desc, row_key
         """)
         states = [self._evaluation.state(self._judgment, row["position"]) for row in rows]
-        return [
-            results.Mistake(**row, digest=digest(s), state=s) for row, s in zip(rows, states, strict=True)
-        ]
+        return [results.Mistake(**r, digest=digest(s), state=s) for r, s in zip(rows, states, strict=True)]

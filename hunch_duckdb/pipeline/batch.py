@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from hunch_duckdb.pipeline.decisions import ROUTES, Codes, Decisions, Mask
 from hunch_duckdb.pipeline.state import States
 from hunch_duckdb.spec.project import BRANCH, AnswerColumn, Judgment, Project
+from hunch_duckdb.spec.prompt import State
 from hunch_duckdb.spec.questions import Question
 from hunch_duckdb.store.index import Values
 
@@ -38,14 +39,12 @@ def answer_fields(question: Question, *, errors: bool) -> list[str]:
 
 
 def answer_type(project: Project, *, errors: bool) -> pa.DataType:
-    def of(judgment: Judgment) -> pa.DataType:
-        def kind(name: str) -> pa.DataType:
-            return pa.float64() if name in _NUMBERS else pa.string()
+    def answer(question: Question) -> pa.DataType:
+        names = answer_fields(question, errors=errors)
+        return pa.struct({name: pa.float64() if name in _NUMBERS else pa.string() for name in names})
 
-        answers = {
-            question.name: pa.struct({name: kind(name) for name in answer_fields(question, errors=errors)})
-            for question in judgment.questions.values()
-        }
+    def of(judgment: Judgment) -> pa.DataType:
+        answers = {name: answer(question) for name, question in judgment.questions.items()}
         return pa.struct(answers | ({BRANCH: pa.string()} if judgment.spec.union else {}))
 
     return project.shaped(of, pa.struct)
@@ -135,12 +134,7 @@ class JudgedBatch:
             outcome = self.outcomes[judgment.name]
             if not outcome.reached[0]:
                 return None
-            row: dict[str, Any] = {
-                name: {
-                    each: _first(decisions, each) for each in answer_fields(decisions.question, errors=False)
-                }
-                for name, decisions in outcome.decisions.items()
-            }
+            row: dict[str, Any] = {name: _first_answer(each) for name, each in outcome.decisions.items()}
             return row if outcome.branch is None else {**row, BRANCH: judgment.spec.union[outcome.branch[0]]}
 
         return self.project.shaped(of, dict)
@@ -162,13 +156,20 @@ class JudgedBatch:
 
     def states(self, judgment: Judgment) -> pa.Array:
         """Each row's state as it was sent, redacted and clipped: a struct, or text for a bare state."""
-        outcome = self.outcomes[judgment.name]
-        assert outcome.states is not None, "a union's states are those of its branches"
-        positions = pa.array(outcome.reached.cumsum() - 1, mask=~outcome.reached)
-        columns, names = list(outcome.states.columns), list(outcome.states.names)
-        return (columns[0] if outcome.states.bare else pa.StructArray.from_arrays(columns, names)).take(
-            positions
-        )
+        states, reached = self.outcomes[judgment.name].states, self.outcomes[judgment.name].reached
+        assert states is not None, "a union's states are those of its branches"
+        sent = states.columns[0] if states.bare else pa.StructArray.from_arrays(states.columns, states.names)
+        return sent.take(pa.array(reached.cumsum() - 1, mask=~reached))
+
+    def asker(self, judgment: Judgment, row: int) -> Judgment:
+        """The judgment that asked about a row: itself, or for a union the branch that the row took."""
+        branch = self.outcomes[judgment.name].branch
+        return judgment if branch is None else self.asker(judgment.upstream[branch[row]], row)
+
+    def state(self, judgment: Judgment, row: int) -> State:
+        outcome = self.outcomes[self.asker(judgment, row).name]
+        assert outcome.states is not None
+        return outcome.states.sent([int(outcome.reached[:row].sum())])[0]
 
     def _per_project(self, of: Callable[[Judgment], pa.Array]) -> pa.Array:
         return self.project.shaped(of, lambda children: _struct(children, self.has_input))
@@ -181,17 +182,18 @@ class JudgedBatch:
         # A failed answer keeps its route, `review`, so that whoever reads that queue sees the row.
         present = outcome.reached if name in ("route", "error") else ~decisions.unanswered
         codes, texts = _array(data[0], present), pa.array(data[1], pa.string())
-        return (
-            pa.DictionaryArray.from_arrays(codes, texts, safe=False)
-            if self.dictionary_encoded
-            else texts.take(codes)
-        )
+        if self.dictionary_encoded:
+            return pa.DictionaryArray.from_arrays(codes, texts, safe=False)
+        return texts.take(codes)
 
 
-def _first(decisions: Decisions, name: str) -> str | float | None:
-    data = _field_data(decisions, name)
-    value = data[1][data[0][0]] if isinstance(data, tuple) else float(data[0])
-    return value if value == value else None
+def _first_answer(decisions: Decisions) -> dict[str, str | float | None]:
+    answer = {}
+    for name in answer_fields(decisions.question, errors=False):
+        data = _field_data(decisions, name)
+        value = data[1][data[0][0]] if isinstance(data, tuple) else float(data[0])
+        answer[name] = value if value == value else None
+    return answer
 
 
 def _as_map(decisions: Decisions) -> pa.Array:

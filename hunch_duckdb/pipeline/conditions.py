@@ -37,10 +37,8 @@ class Conditions:
         truth = table.of(table.inputs(judged), judged.size)[:, 0]
         if truth.min(initial=0) == _UNKNOWN:
             above = judged.outcomes[judgment.upstream[0].name] if judgment.upstream else None
-            rows = np.flatnonzero(
-                (truth == _UNKNOWN) & (above.reached & ~above.blocked if above else judged.has_input)
-            )
-            if rows.size:
+            eligible = above.reached & ~above.blocked if above else judged.has_input
+            if (rows := np.flatnonzero((truth == _UNKNOWN) & eligible)).size:
                 raise self._unreadable(judgment, judged, int(rows[0]))
         return truth > 0
 
@@ -53,9 +51,8 @@ class Conditions:
         # SQL passes no key, so there a row is named by the start of its state.
         key = judged.inputs.get(judgment.key or ROW_NUMBER)
         label = key if key is not None else judged.input(judgment, judgment.spec.state_columns[0])
-        named, value = (
-            safe_excerpt(t, 60, judgment.spec.redact) for t in (label[row].as_py() or "", cells[name])
-        )
+        named = safe_excerpt(label[row].as_py() or "", 60, judgment.spec.redact)
+        value = safe_excerpt(cells[name], 60, judgment.spec.redact)
         return RowError(
             f'{judgment.name}: `where` compares {name} as a number, but row "{named}" has "{value}" there, '
             "which is no number or has two readings. Its batch was not asked. Write it like 1250 or 1.25, "
@@ -66,14 +63,11 @@ class Conditions:
         """The chance that every chained rule holds, summed over each way that the answers could be."""
         table = self._table(judgment, chained=True)
         inputs, probability = table.inputs(judged), np.zeros(judged.size)
-        odds = [
-            judged.outcomes[owner].decisions[name].distribution for owner, name in judgment.chained_answers
-        ]
+        answers = (judged.outcomes[owner].decisions[name] for owner, name in judgment.chained_answers)
+        odds = [each.distribution for each in answers if each.distribution is not None]
         wanted, step = np.flatnonzero(rows), max(1, _CELLS_AT_ONCE // table.ways)
         for chunk in (wanted[start : start + step] for start in range(0, len(wanted), step)):
-            joint = reduce(
-                _each_with_each, (each[chunk] for each in odds if each is not None), np.ones((len(chunk), 1))
-            )
+            joint = reduce(_each_with_each, (each[chunk] for each in odds), np.ones((len(chunk), 1)))
             truth = table.of([column.take(chunk) for column in inputs], len(chunk))
             probability[chunk] = np.einsum("rw,rw->r", joint, truth > 0)
         return np.fmin(probability, 1)

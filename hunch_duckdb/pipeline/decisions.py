@@ -98,14 +98,11 @@ def decide(
         route = (p >= np.array(question.act).take(label)).astype(np.int32)
     else:
         route = np.full(len(p), ROUTES.index(""), np.int32)
-    distribution = None
+    distribution, engine = None, np.zeros(len(p), np.int32)
     if keep_distribution:
-        distribution = (np.column_stack([value, 1 - value]) if question.type == "noul" else found).round(
-            DECIMALS
-        )
-    return Decisions(
-        question, label, p, value, route, np.zeros(len(p), np.int32), (model,), distribution, dict(errors)
-    )
+        every_label = np.column_stack([value, 1 - value]) if question.type == "noul" else found
+        distribution = every_label.round(DECIMALS)
+    return Decisions(question, label, p, value, route, engine, (model,), distribution, dict(errors))
 
 
 def undecided(question: Question, rows: int, *, keep_distribution: bool) -> Decisions:

@@ -3,7 +3,6 @@
 Changing anything here makes every stored answer unreachable.
 """
 
-import json
 from collections.abc import Sequence
 from hashlib import sha256
 
@@ -11,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hunch_duckdb.files import digest
 from hunch_duckdb.spec.prompt import Prompt
 from hunch_duckdb.store.index import Keys
 
@@ -21,7 +21,7 @@ _SEPARATOR = pa.scalar("\r")
 def question_key(identity: str, state: str | Sequence[str], prompt: Prompt) -> str:
     """`state` is the spec's: column names are sent, but one bare name is not."""
     shape = None if isinstance(state, str) else list(state)
-    return sha256(json.dumps([identity, shape, prompt.wire]).encode()).hexdigest()[:32]
+    return digest([identity, shape, prompt.wire], 32)
 
 
 def state_keys(columns: Sequence[pa.Array]) -> Keys:

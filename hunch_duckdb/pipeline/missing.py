@@ -97,9 +97,8 @@ class CostEstimate:
         bound = "up to " if self.at_most else ""
         price = "at an unknown price" if self.dollars is None else f"about {format_dollars(self.dollars)}"
         cost = f" in {counted(self.requests, 'request')}, {price}" if self.requests else ""
-        return (
-            f"{bound}{self.rows:,} rows: {self.stored:,} answers stored, {bound}{self.to_ask:,} to ask{cost}"
-        )
+        to_ask = f"{bound}{self.to_ask:,} to ask{cost}"
+        return f"{bound}{self.rows:,} rows: {self.stored:,} answers stored, {to_ask}"
 
 
 @dataclass
@@ -150,10 +149,8 @@ class DryRun(Fetch):
         estimate.to_ask += len(request.questions)
         if not engine.remote:
             questions = {name: prompt.wire for name, prompt in request.prompts.items()}
-            estimate.first_request = estimate.first_request or {
-                "state": request.state,
-                "questions": questions,
-            }
+            body = {"state": request.state, "questions": questions}
+            estimate.first_request = estimate.first_request or body
             return
         price = engine.price
         for part in request.split(engine.max_questions):

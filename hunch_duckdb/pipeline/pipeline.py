@@ -49,10 +49,8 @@ class Pipeline:
         judgments = project.judgments.values()
         self._preparers = {each.name: StatePreparer(each.spec) for each in judgments}
         # Judgments that prepare their state alike share the work of redacting and hashing it.
-        self._alike = {
-            each.name: [other.name for other in judgments if other is not each and _same_state(each, other)]
-            for each in judgments
-        }
+        recipes = {each.name: _state_recipe(each) for each in judgments}
+        self._alike = {name: [n for n in recipes if recipes[n] == recipes[name]] for name in recipes}
         self._chained = _read_by_chains(project)
         self._engines = dict(engines or {})
         self._resolvers: dict[tuple[str, str, bool], Resolver] = {}
@@ -94,12 +92,10 @@ class Pipeline:
                 has_input = np.logical_or.reduce([np.asarray(column.is_valid()) for column in reads])
             judged = JudgedBatch(self.project, inputs, has_input, with_error_field=run.on_error == "null")
             for name, judgment in self.project.judgments.items():
-                if only is not None and judgment not in only:
-                    continue
-                step = self._merge if judgment.spec.union else self._decide
-                judged.outcomes[name] = step(
-                    judgment, judged, run, keep_distribution or name in self._chained
-                )
+                if only is None or judgment in only:
+                    keep = keep_distribution or name in self._chained
+                    step = self._merge if judgment.spec.union else self._decide
+                    judged.outcomes[name] = step(judgment, judged, run, keep)
             return judged
 
     def engine(self, judgment: Judgment, model: str | None = None) -> Engine:
@@ -116,9 +112,7 @@ class Pipeline:
         key = (judgment.name, escalation or "", keep_distribution)
         with self._lock:
             if key not in self._resolvers:
-                questions = [
-                    each for each in judgment.questions.values() if escalation in (None, each.escalate)
-                ]
+                questions = [q for q in judgment.questions.values() if escalation in (None, q.escalate)]
                 engine = self.engine(judgment, escalation)
                 self._resolvers[key] = Resolver(
                     judgment, questions, engine, lambda: self.store, keep_distribution=keep_distribution
@@ -181,16 +175,15 @@ class Pipeline:
             reached, blocked = above.reached, above.blocked
             for name in (*judgment.spec.state_columns, *(judgment.where.columns if judgment.where else ())):
                 if column := judgment.inherited_columns.get(name):
+                    decisions = judged.outcomes[column.judgment].decisions
                     for question in column.questions:
-                        blocked = blocked | (
-                            reached & judged.outcomes[column.judgment].decisions[question.name].unanswered
-                        )
+                        blocked = blocked | (reached & decisions[question.name].unanswered)
         if judgment.where:
             reached = reached & (self._conditions.holds(judgment, judged) | blocked)
         return reached, blocked
 
     def _merge(
-        self, judgment: Judgment, judged: JudgedBatch, run: Run, keep_distribution: bool
+        self, judgment: Judgment, judged: JudgedBatch, _: Run, keep_distribution: bool
     ) -> JudgmentOutcome:
         [question] = judgment.questions.values()
         merged = undecided(question, judged.size, keep_distribution=keep_distribution)
@@ -222,10 +215,8 @@ class _ReachedRows:
         self._reached = reached
 
     def decide(self, resolver: Resolver, only: Mapping[str, Mask] | None) -> dict[str, Decisions]:
-        reached = self._reached
-        limited = (
-            only if only is None or reached is None else {name: rows[reached] for name, rows in only.items()}
-        )
+        reached, path_p, keep = self._reached, self._path_p, resolver.keep_distribution
+        limited = only if only is None or reached is None else {name: only[name][reached] for name in only}
         decisions = {}
         for name, (values, errors) in resolver.resolve(self._states, self._run, limited).items():
             if reached is not None:
@@ -236,14 +227,7 @@ class _ReachedRows:
             if only is not None:
                 values = np.where(only[name][:, None], values, np.nan)
             question, model = self._judgment.questions[name], resolver.engine.model
-            decisions[name] = decide(
-                question,
-                model,
-                values,
-                errors,
-                keep_distribution=resolver.keep_distribution,
-                path_p=self._path_p,
-            )
+            decisions[name] = decide(question, model, values, errors, keep_distribution=keep, path_p=path_p)
         return decisions
 
     def escalate(
@@ -265,13 +249,9 @@ class _ReachedRows:
         }
 
 
-def _same_state(one: Judgment, other: Judgment) -> bool:
-    return all(
-        getattr(one.spec, setting) == getattr(other.spec, setting) for setting in ("state", "redact", "clip")
-    ) and all(
-        one.inherited_columns.get(name) == other.inherited_columns.get(name)
-        for name in one.spec.state_columns
-    )
+def _state_recipe(judgment: Judgment) -> tuple[object, ...]:
+    spec = judgment.spec
+    return spec.state, spec.redact, spec.clip, *map(judgment.inherited_columns.get, spec.state_columns)
 
 
 def _read_by_chains(project: Project) -> set[str]:
@@ -284,9 +264,7 @@ def _read_by_chains(project: Project) -> set[str]:
 
 
 def _raise_failures(judgment: Judgment, judged: JudgedBatch, outcome: JudgmentOutcome, run: Run) -> None:
-    failures = [
-        (row, name, why) for name, each in outcome.decisions.items() for row, why in each.errors.items()
-    ]
+    failures = [(row, name, why) for name, d in outcome.decisions.items() for row, why in d.errors.items()]
     if not failures:
         return
     row, question, reason = min(failures)
@@ -305,11 +283,10 @@ def row_error(judgment: str, row: str, question: str, reason: str, others: int, 
 
 def _name_row(judgment: Judgment, judged: JudgedBatch, row: int) -> str:
     """By its key where the batch has it, and always by the start of its state as sent."""
-    if (branch := judged.outcomes[judgment.name].branch) is not None:
-        return _name_row(judgment.upstream[branch[row]], judged, row)
+    judgment = judged.asker(judgment, row)
     key = judged.inputs.get(judgment.key or ROW_NUMBER)
     shown = None if key is None else safe_excerpt(str(key[row]), 60, judgment.spec.redact)
-    return name_state(judged.states(judgment)[row].as_py(), shown)
+    return name_state(judged.state(judgment, row), shown)
 
 
 def name_state(state: State, key: str | None = None) -> str:

@@ -68,9 +68,7 @@ class Resolver:
         while missing and run.on_missing.handle(self, states, self._requests(states, missing, run), run):
             found, fetches = self.reader.find(states.keys), fetches + 1
             missing = self._missing(found, only)
-            if run.on_error == "fail" and any(
-                _reasons(key, rows, states, run) for key, rows in missing.items()
-            ):
+            if run.on_error == "fail" and any(_reasons(key, missing[key], states, run) for key in missing):
                 break
             # An answer can vanish after its fetch, if the store is pruned or replaced. It is then retried.
             if fetches == _MOST_FETCHES and missing and self._requests(states, missing, run):

@@ -45,9 +45,8 @@ class States:
     def only(self, rows: NDArray[np.bool_]) -> "States":
         if rows.all():
             return self
-        return States(
-            self.names, [each.filter(rows) for each in self.columns], self.bare, self.keys.take(rows)
-        )
+        columns = [each.filter(rows) for each in self.columns]
+        return States(self.names, columns, self.bare, self.keys.take(rows))
 
     def key_tuples(self, rows: Rows) -> list[StateKey]:
         return list(zip(self.keys.high[rows].tolist(), self.keys.low[rows].tolist(), strict=True))

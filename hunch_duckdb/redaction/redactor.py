@@ -26,8 +26,6 @@ from hunch_duckdb.redaction.rules import (
     pattern_problem,
 )
 
-__all__ = ["Redactor", "pattern_problem"]
-
 # Arrow compiles its pattern on every call, which costs about as much as looking at this many rows one by one.
 _FEW_ROWS = 64
 # One search is linear, but `a(.*z)?` reads to the end of the text for every `a`. So after this many matches
@@ -46,10 +44,9 @@ class Redactor:
     """Applies a spec's `redact` list: `secrets`, `emails`, `home` and regular expressions."""
 
     def __init__(self, rules: Sequence[str]) -> None:
-        self._rules: list[Rule] = [
-            rule for name, found in SETS.items() if name in rules for rule in found.rules
-        ]
-        clues = [found.clue for name, found in SETS.items() if name in rules]
+        sets = [each for name, each in SETS.items() if name in rules]
+        self._rules: list[Rule] = [rule for each in sets for rule in each.rules]
+        clues = [each.clue for each in sets]
         for pattern in dict.fromkeys(rule for rule in rules if rule not in SETS):
             if problem := pattern_problem(pattern):
                 raise HunchError(problem)
@@ -71,9 +68,8 @@ class Redactor:
         if not suspect.true_count:
             return texts
         distinct = texts.filter(suspect).dictionary_encode()
-        return pc.replace_with_mask(
-            texts, suspect, self._redact_each(distinct.dictionary).take(distinct.indices)
-        )
+        redacted = self._redact_each(distinct.dictionary).take(distinct.indices)
+        return pc.replace_with_mask(texts, suspect, redacted)
 
     def _redact_each(self, texts: pa.Array) -> pa.Array:
         before = [text.encode() for text in texts.to_pylist()]
@@ -85,9 +81,7 @@ class Redactor:
             matching = self._which_match.Match(text)
             if not matching:
                 return text
-            spans = [
-                span for i in sorted(matching) for span in _spans(self._rules[i], self._patterns[i], text)
-            ]
+            spans = [s for i in sorted(matching) for s in _spans(self._rules[i], self._patterns[i], text)]
             if not (spans := _outside_placeholders(spans, text)):
                 return text
             text = _replace(spans, text)

@@ -22,9 +22,7 @@ class PendingRequest:
         return {question.name: question.prompt for question in self.questions.values()}
 
     def only(self, questions: Container[str]) -> "PendingRequest":
-        return replace(
-            self, questions={key: question for key, question in self.questions.items() if key in questions}
-        )
+        return replace(self, questions={key: q for key, q in self.questions.items() if key in questions})
 
     def split(self, most: int | None) -> Iterator["PendingRequest"]:
         """Into as few requests as the engine allows."""

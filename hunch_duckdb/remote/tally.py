@@ -45,7 +45,6 @@ class Tally:
         failed = f", {self.failures.total():,} failed" if self.failures else ""
         # No dollars are shown for an engine whose price is unknown: "$0.00" would be a claim.
         dollars = f", {format_dollars(self.charges.dollars)}" if self.charges.dollars else ""
-        spend = (
-            counted(self.charges.requests, "request") + dollars if self.charges.requests else "nothing paid"
-        )
+        requests = self.charges.requests
+        spend = counted(requests, "request") + dollars if requests else "nothing paid"
         return f"{counted(self.saved, 'new answer')} saved{failed} ({spend})"

@@ -76,9 +76,8 @@ def _with_diagonal(axes: Axes, across: str, up: str) -> None:
 def _reliability(axes: Axes, question: QuestionResult) -> None:
     across, up = ("P(yes)", "yes") if question.type == "noul" else ("p", "right")
     _with_diagonal(axes, f"stated {across}", f"share that is {up}")
-    stated, observed, low, high = _columns(
-        (b.stated, b.observed, b.low, b.high) for b in question.reliability
-    )
+    bins = ((b.stated, b.observed, b.low, b.high) for b in question.reliability)
+    stated, observed, low, high = _columns(bins)
     axes.vlines(stated, low, high, color=_BLUE, alpha=0.3, linewidth=3)
     axes.plot(stated, observed, "o-", color=_BLUE)
 
@@ -89,10 +88,9 @@ def _roc(axes: Axes, question: QuestionResult) -> None:
 
 
 def _dial(axes: Axes, question: QuestionResult) -> None:
-    steps = (
-        (s.threshold, s.automated, s.error_rate, s.low, s.high) for s in question.dial if s.side == "all"
-    )
-    acts, automated, wrong, low, high = _columns(steps)
+    steps = (each for each in question.dial if each.side == "all")
+    points = ((s.threshold, s.automated, s.error_rate, s.low, s.high) for s in steps)
+    acts, automated, wrong, low, high = _columns(points)
     axes.plot(acts, automated, "o-", color=_BLUE, label="automated")
     axes.fill_between(acts, low, high, color=_ORANGE, alpha=0.15, linewidth=0)
     axes.plot(acts, wrong, "s-", color=_ORANGE, label="wrong")

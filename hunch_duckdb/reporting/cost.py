@@ -51,6 +51,5 @@ def _cells(estimate: CostEstimate) -> tuple[str, ...]:
 
 def _total(estimates: Collection[CostEstimate]) -> str:
     more = ", and more at an unknown price" if any(each.dollars is None for each in estimates) else ""
-    return (
-        f"Estimate: {format_dollars(sum(each.dollars or 0 for each in estimates))}{more}. Nothing was sent."
-    )
+    dollars = sum(each.dollars or 0 for each in estimates)
+    return f"Estimate: {format_dollars(dollars)}{more}. Nothing was sent."

@@ -31,9 +31,8 @@ def as_terminal(results: ProjectResult) -> Lines:
             kind = wording.type_and_gold(each) if isinstance(each, QuestionResult) else f"metric: {each.rule}"
             yield from ("", wrapped(f"{about} ({kind})", bold=True), *_outcomes(each.checks))
             for title, value, detail in wording.figures(each.statistics):
-                yield wrapped(
-                    f"{value} ({detail})" if value and detail else value or detail, f"  {title:<22}"
-                )
+                figure = f"{value} ({detail})" if value and detail else value or detail
+                yield wrapped(figure, f"  {title:<22}")
             if isinstance(each, QuestionResult):
                 yield from _details(each)
         if examples := judgment.examples:

@@ -1,6 +1,6 @@
 """The columns that a spec needs, and whether its source has them. Lint imports this, so keep it light."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -81,7 +81,7 @@ def header_of(source: str, base: Path, *, csv: CsvSettings, wanted: Sequence[str
     return list(dict.fromkeys(columns))
 
 
-def absent(needed: Sequence[Needed], columns: Sequence[str], source: str) -> Findings:
+def absent(needed: Iterable[Needed], columns: Sequence[str], source: str) -> Findings:
     for column, place in needed:
         if column not in columns:
             yield place, missing_column(column, columns, source)
@@ -102,4 +102,4 @@ def check_header(judgment: Judgment, replacement: str | None = None) -> Findings
             yield ("source",), str(error)
         return
     if columns is not None:
-        yield from absent(list(needed_columns(judgment)), columns, origin.source)
+        yield from absent(needed_columns(judgment), columns, origin.source)

@@ -128,9 +128,7 @@ class Source:
             data = self._spool.read(spooled.size)
         batch = pa.ipc.read_record_batch(pa.py_buffer(data), spooled.schema)
         present = set(spooled.schema.names)
-        cells = [
-            batch[name] if name in present else pa.nulls(len(batch), pa.string()) for name in self.columns
-        ]
+        cells = [batch[n] if n in present else pa.nulls(len(batch), pa.string()) for n in self.columns]
         return pa.record_batch(cells, names=self.columns)
 
     def _place_of(self, row: int) -> str:

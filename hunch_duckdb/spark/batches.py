@@ -47,10 +47,7 @@ class _Joined:
 
     def __init__(self, worker: Worker, columns: Sequence[pa.Array], on_error: OnError = "null") -> None:
         names = worker.project.columns
-        self.inputs = {
-            name: cast_to_text(pa.chunked_array([column]))
-            for name, column in zip(names, columns, strict=False)
-        }
+        self.inputs = {name: cast_to_text(pa.chunked_array([columns[n]])) for n, name in enumerate(names)}
         self.missing = Collect(_NOT_THERE)
         self.run = Run((), on_error, self.missing, lookup=self)
         self._answers: list[pa.Table] = []

@@ -132,14 +132,9 @@ def _scratch(broadcast: JobBroadcast, served: Served) -> Iterator[Pipeline]:
 
 def _ask(pipeline: Pipeline, step: Step, requests: Sequence[PendingRequest], run: Run) -> None:
     spec, resolver = pipeline.project.judgments[step.judgment].spec, step.resolver(pipeline)
-    cells = (
-        [pending.state] if isinstance(pending.state, str) else pending.state.values() for pending in requests
-    )
+    cells = ([each.state] if isinstance(each.state, str) else each.state.values() for each in requests)
     columns = [pa.array(column, pa.string()) for column in zip(*cells, strict=True)]
-    only = {
-        name: np.array([key in pending.questions for pending in requests])
-        for name, key in resolver.keys.items()
-    }
+    only = {name: np.array([key in r.questions for r in requests]) for name, key in resolver.keys.items()}
     resolver.resolve(States(spec.state_columns, columns, isinstance(spec.state, str)), run, only)
 
 

@@ -85,10 +85,8 @@ class _Plan:
         key, high, low, found = (f"_hunch_{uuid.uuid4().hex}" for _ in range(4))
         keys = self._call(partial(batches.state_keys, self._broadcast, judgment.name), KEY_SCHEMA)
         keyed = self._rows.withColumn(key, keys)
-        same_state = [
-            functions.col(key).high == functions.col(high),
-            functions.col(key).low == functions.col(low),
-        ]
+        state = functions.col(key)
+        same_state = [state.high == functions.col(high), state.low == functions.col(low)]
         self._found.append(found)
 
         def join_the_store() -> None:

@@ -67,7 +67,7 @@ class Waves:
         self._served: dict[str, set[str]] = {}
 
     def send_all(self, requests: Iterable[PendingRequest], questions: Collection[str]) -> None:
-        """Afterwards each need is in the folder or in `run.failed`."""
+        """Afterwards each answer is in the folder or in `run.failed`."""
         self._served = self._store.served_versions(questions)
         fresh, rows, fruitless = iter(requests), FIRST_ROWS, 0
         while True:
@@ -108,9 +108,7 @@ class Waves:
             self._run.tally.add(charge=charged)
             for budget in self._run.budgets:
                 budget.settle(set_aside.dollars, charged.dollars)
-        if answers := [
-            each.answers for each in results if isinstance(each, TaskResult) and len(each.answers)
-        ]:
+        if answers := [r.answers for r in results if isinstance(r, TaskResult) and len(r.answers)]:
             self._store.add_answers(pa.concat_tables(answers))
             self._run.tally.add(saved=sum(map(len, answers)))
         if charged != set_aside:
@@ -203,12 +201,7 @@ class Waves:
 
     def _raise_failures(self, requests: Sequence[PendingRequest]) -> None:
         failed = self._run.failed
-        rows = [
-            pending
-            for pending in requests
-            if any((question, pending.key) in failed for question in pending.questions)
-        ]
-        if rows:
+        if rows := [each for each in requests if any((key, each.key) in failed for key in each.questions)]:
             question = next(question for question in rows[0].questions if (question, rows[0].key) in failed)
             row, name = name_state(rows[0].state), rows[0].questions[question].name
             reason = failed[question, rows[0].key]

@@ -21,11 +21,9 @@ def link(specs: Sequence[tuple[Document, Spec]]) -> dict[str, Judgment]:
     """Returns the judgments, upstream ones first. Problems are added to the documents."""
     declared: dict[str, tuple[Document, Spec]] = {}
     for document, spec in specs:
-        twins = [
-            other for name, (other, _) in declared.items() if name.casefold() == spec.judgment.casefold()
-        ]
-        if twins:
-            document.report(("judgment",), f"{twins[0].label} has this name too. Rename one.")
+        clashes = [doc for name, (doc, _) in declared.items() if name.casefold() == spec.judgment.casefold()]
+        if clashes:
+            document.report(("judgment",), f"{clashes[0].label} has this name too. Rename one.")
         else:
             declared[spec.judgment] = (document, spec)
     linked: dict[str, Judgment] = {}
@@ -88,18 +86,10 @@ def _merged(document: Document, spec: Spec, branches: Sequence[Judgment]) -> dic
     questions = [branch.questions[name] for branch in branches if name in branch.questions]
     if not questions:
         return {}
-    if (
-        len({question.type for question in questions}) > 1
-        or len({question.gold for question in questions} - {None}) > 1
-    ):
+    if len({each.type for each in questions}) > 1 or len({each.gold for each in questions} - {None}) > 1:
         document.report(("question",), "must have the same `type` and `gold` in every branch.")
     labels = tuple(dict.fromkeys(label for question in questions for label in question.labels))
-    acts = {
-        label: act
-        for question in questions
-        if question.act
-        for label, act in zip(question.labels, question.act, strict=True)
-    }
+    acts = {label: act for q in questions if q.act for label, act in zip(q.labels, q.act, strict=True)}
     merged = replace(
         questions[0],
         labels=labels,

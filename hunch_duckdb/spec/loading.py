@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from hunch_duckdb.errors import Problem, SpecError
+from hunch_duckdb.errors import HunchError, Problem, SpecError
 from hunch_duckdb.spec.checks import Findings
 from hunch_duckdb.spec.linking import link
 from hunch_duckdb.spec.project import Judgment, Project
@@ -25,6 +26,16 @@ def spec_files(path: Path) -> list[Path]:
 
 def is_spec_name(name: str) -> bool:
     return name.lower().endswith((".yml", ".yaml")) and not name.startswith(".")
+
+
+def unchecked_specs(folder: Path) -> Iterator[tuple[Path, dict[str, Any], Path]]:
+    """Each spec's file, data and review file. A spec that has mistakes still owns its files."""
+    for file in spec_files(folder):
+        with suppress(HunchError, OSError):
+            spec = parse_yaml(file.read_bytes(), file.name, file).data
+            if isinstance(spec, dict) and "judgment" in spec:
+                reviews = spec.get("reviews") or f"{spec['judgment']}.reviews.csv"
+                yield file, spec, (folder / str(reviews)).resolve()
 
 
 def read_project(
@@ -76,9 +87,8 @@ def _read_files(path: Path, texts: Mapping[Path, bytes] | None, problems: list[P
     documents = []
     for file in spec_files(path) if texts is None else sorted(texts):
         try:
-            documents.append(
-                parse_yaml(_read(file) if texts is None else texts[file], str(file), file.resolve())
-            )
+            text = _read(file) if texts is None else texts[file]
+            documents.append(parse_yaml(text, str(file), file.resolve()))
         except SpecError as error:
             problems += error.problems
         except OSError as error:

@@ -1,7 +1,5 @@
 """Checked specs, linked into a graph."""
 
-import hashlib
-import json
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -10,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from hunch_duckdb.errors import ArgumentError, suggest
+from hunch_duckdb.files import digest
 from hunch_duckdb.spec.models import Spec
 from hunch_duckdb.spec.questions import Question, multis_of
 from hunch_duckdb.spec.rules import Rule
@@ -81,14 +80,10 @@ class Judgment:
 
     @cached_property
     def own_columns(self) -> dict[str, AnswerColumn]:
-        columns = {
-            name: AnswerColumn(self.name, questions, "options") for name, questions in self.multis.items()
-        }
+        columns = {name: AnswerColumn(self.name, each, "options") for name, each in self.multis.items()}
         for question in self.questions.values():
-            columns |= {
-                name: AnswerColumn(self.name, (question,), field)
-                for name, field in question.flat_columns.items()
-            }
+            for name, field in question.flat_columns.items():
+                columns[name] = AnswerColumn(self.name, (question,), field)
         return columns | ({BRANCH: AnswerColumn(self.name, (), "branch")} if self.spec.union else {})
 
     @cached_property
@@ -119,19 +114,13 @@ class Judgment:
             for name in rule.columns:
                 if (column := hop.inherited_columns.get(name)) and column.field in ("label", "options"):
                     tested = rule.options_tested.get(name)
-                    questions = [
-                        question
-                        for question in column.questions
-                        if tested is None or question.option in tested
-                    ] or column.questions[:1]
-                    answers |= {(column.judgment, question.name): question for question in questions}
+                    read = [each for each in column.questions if tested is None or each.option in tested]
+                    answers |= {(column.judgment, each.name): each for each in read or column.questions[:1]}
         return answers
 
     @cached_property
     def metrics(self) -> dict[str, Rule]:
-        return {
-            name: compile_rule(each.rule, self.answer_columns) for name, each in self.spec.metrics.items()
-        }
+        return {name: compile_rule(m.rule, self.answer_columns) for name, m in self.spec.metrics.items()}
 
     @cached_property
     def lineage(self) -> tuple["Judgment", ...]:
@@ -144,19 +133,14 @@ class Judgment:
         deciding = self.spec.model_dump(
             mode="json", include={"model", "state", "redact", "clip", "where", "chain"}
         )
-        questions = [
-            (question.name, question.prompt.wire, question.act, question.escalate)
-            for question in self.questions.values()
-        ]
-        text = json.dumps([deciding, questions, [parent.version for parent in self.upstream]])
-        return hashlib.sha256(text.encode()).hexdigest()[:16]
+        questions = [(q.name, q.prompt.wire, q.act, q.escalate) for q in self.questions.values()]
+        return digest([deciding, questions, [parent.version for parent in self.upstream]])
 
 
 def compile_rule(text: str, answers: Mapping[str, AnswerColumn]) -> Rule:
     types = {name: "multi" if c.field == "options" else c.field for name, c in answers.items()}
-    return Rule(
-        text, types | {name: c.questions[0].type for name, c in answers.items() if c.field == "label"}
-    )
+    types |= {name: c.questions[0].type for name, c in answers.items() if c.field == "label"}
+    return Rule(text, types)
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,11 +165,17 @@ class Project:
     def last(self) -> Judgment:
         return next(reversed(list(self.judgments.values())))
 
+    @property
+    def redact(self) -> list[str]:
+        """Every judgment's redaction rules, which all apply to a key that is shown."""
+        return [rule for each in self.judgments.values() for rule in each.spec.redact]
+
+    def has_in_state(self, column: str) -> bool:
+        return any(column in each.spec.state_columns for each in self.judgments.values())
+
     def shaped(self, of: Callable[[Judgment], T], nest: Callable[[dict[str, T]], T]) -> T:
         """A result in the project's shape, from each judgment's own."""
-        return (
-            nest({name: of(each) for name, each in self.judgments.items()}) if self.nested else of(self.last)
-        )
+        return nest({name: of(j) for name, j in self.judgments.items()}) if self.nested else of(self.last)
 
     def only(self, name: str) -> "Project":
         """One judgment, with whatever it needs upstream."""

@@ -57,9 +57,8 @@ class SqlFunction:
     def macros(self, caller: int) -> str:
         """The SQL that gives one connection the public names. It writes nothing to the database."""
         columns = list(map(identifier, self._pipeline.project.columns))
-        arguments = ", ".join(
-            [compat.call_site(self.name), str(caller), *(f"{each}::varchar" for each in columns)]
-        )
+        texts = (f"{each}::varchar" for each in columns)
+        arguments = ", ".join([compat.call_site(self.name), str(caller), *texts])
         return ";".join(
             temp_macro(name, columns, f"system.main.{identifier(f'{self._prefix}_call_{name}')}({arguments})")
             for name in self._returns

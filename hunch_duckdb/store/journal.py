@@ -178,15 +178,14 @@ class Entries:
 
     def answer_table(self) -> pa.Table:
         question, high, low, probabilities, model, at, served = zip(*self.answers, strict=True)
+        distributions = [ps if ps[1:] else None for ps in probabilities]
         return pa.table(
             {
                 "question": question,
                 "state_high": pa.array(high, pa.int64()),
                 "state_low": pa.array(low, pa.int64()),
                 "p_yes": pa.array([ps[0] if len(ps) == 1 else None for ps in probabilities], pa.float64()),
-                "probabilities": pa.array(
-                    [ps if ps[1:] else None for ps in probabilities], pa.list_(pa.float64())
-                ),
+                "probabilities": pa.array(distributions, pa.list_(pa.float64())),
                 "model": model,
                 "asked_at": _timestamps(at),
                 "served": pa.array(served, pa.string()),

@@ -139,9 +139,8 @@ def import_answers(store: Store, answers: pa.Table) -> int:
 def _add_checked(
     store: Store, connection: DuckDBPyConnection, answers: str, ledger: str | None, origin: object
 ) -> Moved:
-    [(invalid,)] = connection.execute(
-        f"select count(*) from {answers} where ({_IS_VALID}) is not true"
-    ).fetchall()
+    counting = f"select count(*) from {answers} where ({_IS_VALID}) is not true"
+    [(invalid,)] = connection.execute(counting).fetchall()
     if invalid:
         raise StoreError(f"{origin} has {invalid:,} answers that are not probabilities; nothing imported.")
     new = f"{answers} anti join store.answers using ({ANSWER_KEY})"

@@ -1,6 +1,7 @@
 {# One row for each input row, checked and marked right or wrong. Every statistic starts here. #}
 
-{% macro _graded(relation, answer, gold, p_yes, weight, group_by_columns, labels, key, act=none, carry=none) %}
+{% macro _graded(relation, answer, gold, p_yes, weight, group_by_columns, labels, key, act=none, carry=none, needs_gold=true) %}
+    {%- if needs_gold -%}{%- do hunch._require("gold", gold) -%}{%- endif -%}
     {{- hunch._grade(
         relation, hunch._answer(answer, p_yes, gold), gold, weight, hunch._pack_groups(group_by_columns), key,
         labels=labels, options=answer | list if answer is mapping else none, act=act, carry=carry

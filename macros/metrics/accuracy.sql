@@ -3,7 +3,6 @@
 {% macro default__accuracy(
     relation, answer=none, gold=none, p_yes=none, weight=none, group_by_columns=none, labels=none, key=none
 ) %}
-    {%- do hunch._require("gold", gold) -%}
     {%- set graded = hunch._graded(relation, answer, gold, p_yes, weight, group_by_columns, labels, key) -%}
     {{- hunch._share_of(graded, "correct", "true", "every weight is 0", group_by_columns) -}}
 {% endmacro %}

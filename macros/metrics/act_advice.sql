@@ -4,7 +4,6 @@
     relation, answer=none, gold=none, p_yes=none, weight=none, group_by_columns=none, labels=none, key=none,
     threshold=none
 ) %}
-    {%- do hunch._require("gold", gold) -%}
     {%- set graded = hunch._graded(relation, answer, gold, p_yes, weight, group_by_columns, labels, key) -%}
     {%- set limit = hunch._share("threshold", threshold) -%}
     {%- set measure -%}

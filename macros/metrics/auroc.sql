@@ -3,7 +3,6 @@
 {% macro default__auroc(
     relation, answer=none, gold=none, p_yes=none, weight=none, group_by_columns=none, labels=none, key=none
 ) %}
-    {%- do hunch._require("gold", gold) -%}
     {%- set graded = hunch._graded(relation, answer, gold, p_yes, weight, group_by_columns, labels, key) -%}
     {%- set measure -%}
         select

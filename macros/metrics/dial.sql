@@ -4,7 +4,6 @@
     relation, answer=none, gold=none, p_yes=none, weight=none, group_by_columns=none, labels=none, key=none,
     thresholds=[0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99]
 ) %}
-    {%- do hunch._require("gold", gold) -%}
     {%- set graded = hunch._graded(relation, answer, gold, p_yes, weight, group_by_columns, labels, key) -%}
     {%- if not thresholds -%}{%- do hunch._refuse("`thresholds` must list at least one number.") -%}{%- endif -%}
     {%- set steps = [] -%}

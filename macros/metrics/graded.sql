@@ -8,5 +8,5 @@
 select
     {{ hunch._unpack_groups("_group", group_by_columns, columns) }}
     {{ columns | join(", ") }}
-from ({{ hunch._graded(relation, answer, gold, p_yes, weight, group_by_columns, labels, key, act) }})
+from ({{ hunch._graded(relation, answer, gold, p_yes, weight, group_by_columns, labels, key, act, needs_gold=false) }})
 {%- endmacro %}

@@ -4,7 +4,6 @@
     relation, answer=none, gold=none, p_yes=none, weight=none, group_by_columns=none, labels=none, key=none,
     act=none
 ) %}
-    {%- do hunch._require("gold", gold) -%}
     {%- set graded = hunch._graded(relation, answer, gold, p_yes, weight, group_by_columns, labels, key, act) -%}
     {{- hunch._share_of(
         graded, "label = 'yes' or route = 'review'", "gold = 'yes'", "no row has gold yes", group_by_columns, yes_no=true

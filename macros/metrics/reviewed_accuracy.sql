@@ -20,7 +20,7 @@
     {%- endset -%}
     {%- set graded -%}
         with _on_key as (
-            {{ hunch._graded(relation, answer, gold, p_yes, weight, group_by_columns, labels, key, carry=verdicts) }}
+            {{ hunch._graded(relation, answer, gold, p_yes, weight, group_by_columns, labels, key, carry=verdicts, needs_gold=false) }}
         )
 
         select

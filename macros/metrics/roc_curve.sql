@@ -4,7 +4,6 @@
     relation, answer=none, gold=none, p_yes=none, weight=none, group_by_columns=none, labels=none, key=none,
     points=200
 ) %}
-    {%- do hunch._require("gold", gold) -%}
     {%- set graded = hunch._graded(relation, answer, gold, p_yes, weight, group_by_columns, labels, key) -%}
     {%- if points is not integer or points < 2 -%}
         {%- do hunch._refuse("`points` must be a whole number from 2 up, not " ~ points ~ ".") -%}

@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hunch_duckdb.errors import HunchError
-from hunch_duckdb.redaction.redactor import Redactor, pattern_problem
+from hunch_duckdb.redaction.redactor import Redactor
+from hunch_duckdb.redaction.rules import pattern_problem
 
 ALL = ["secrets", "emails", "home"]
 EVERYTHING = Redactor(ALL)
