@@ -74,7 +74,8 @@ class SqlFunction:
         except StoppedError as stop:
             log.warning("%s", stop)  # DuckDB replaces the message with "Query interrupted".
             raise
-        for reason, count in (run.tally.failures - failures).most_common(3):
+        # A copy, because another thread may add a reason during the subtraction.
+        for reason, count in (run.tally.failures.copy() - failures).most_common(3):
             log.warning("%s: %d answers failed and are NULL: %s", project.name, count, reason)
         judged.dictionary_encoded = True
         return judged

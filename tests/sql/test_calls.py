@@ -2,12 +2,15 @@
 
 import asyncio
 import threading
+from collections import Counter
 
 import duckdb
+import pyarrow as pa
 import pytest
 
-from hunch_duckdb import HunchError, register
+from hunch_duckdb import HunchError, load, register
 from hunch_duckdb.pipeline.pipeline import Pipeline
+from hunch_duckdb.sql.function import SqlFunction
 from tests.loopback import error
 from tests.specs import TEAM, THREE, judge_rows, rows, spec
 
@@ -132,3 +135,18 @@ def test_two_connections_register_while_one_has_a_transaction_open(con, engine):
     register(con, spec())
     register(cursor := con.cursor(), spec(judgment="u"))
     assert all(judge_rows(cursor, 1, function="u") + judge_rows(con, 1))
+
+
+def test_a_batch_is_judged_while_another_thread_records_failures(engine):
+    pipeline = load(spec())
+    function, run = SqlFunction(pipeline, "null"), pipeline.new_run(on_error="null")
+
+    class Busy(Counter):
+        def items(self):
+            for each in super().items():
+                run.tally.add(failure=f"after {each}")  # As the sending thread may, at any moment.
+                yield each
+
+    run.tally.failures = Busy(["an earlier reason"])
+    [answer] = function.judge([pa.chunked_array([["p=0.9"]])], run).answers().to_pylist()
+    assert answer["urgent"]["label"] == "yes"
