@@ -16,12 +16,7 @@ from hunch_duckdb.reporting.html import PAGE_MARK, as_html
 
 @click.command("docs")
 @options.spec_path
-@click.option(
-    "--output",
-    "-o",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="The page.  [default: NAME.report.html]",
-)
+@click.option("--output", "-o", type=options.FILE, help="The page.  [default: NAME.report.html]")
 @options.selection
 def command(path: Path, output: Path | None, **shared: Any) -> None:
     """Write a report of each judgment's quality, as one HTML page that needs no network.

@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+FILE = click.Path(dir_okay=False, path_type=Path)
+
 spec_path = click.argument("path", type=click.Path(exists=True, path_type=Path))
 source = click.option("--source", metavar="SOURCE", help="Read these rows instead of the spec's.")
 model = click.option("--model", metavar="MODEL", help="Use this engine instead of the spec's.")

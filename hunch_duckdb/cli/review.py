@@ -67,9 +67,8 @@ def command(
     project = session.pipeline.project
     known = [name for each in project.judgments.values() for name in (*each.multis, *each.questions)]
     if question is not None and question not in known:
-        raise click.BadParameter(
-            f"there is no such question. {suggest(question, known)}", param_hint="--question"
-        )
+        problem = f"there is no such question. {suggest(question, known)}"
+        raise click.BadParameter(problem, param_hint="--question")
     old = open_against(path, against, session.node) if against else None
     datasets = session.datasets()
     with command_run(session.pipeline, session.on_error) as run:
@@ -169,10 +168,8 @@ def _choices(item: Item) -> dict[str, str]:
         return dict(zip("yn" if item.question.type == "noul" else "0123456789", labels, strict=False))
     offered = [*labels, *(label for label in item.keyed if label not in labels)]
     if len(offered) > 9:
-        odds = item.odds
-        offered.sort(
-            key=lambda label: (label not in (*item.keyed, item.against, item.label), -odds.get(label, 0))
-        )
+        odds, named = item.odds, (*item.keyed, item.against, item.label)
+        offered.sort(key=lambda label: (label not in named, -odds.get(label, 0)))
     return dict(zip("123456789", offered, strict=False))
 
 
@@ -213,7 +210,6 @@ def _typed_label(item: Item) -> str | None:
     click.echo("  label: ", nl=False)
     typed = sys.stdin.readline().strip()
     if not (label := match_label(item.question, typed)):
-        say_wrapped(
-            f"That is not a label. {suggest(typed, item.question.labels)} Press / to try again.", "  "
-        )
+        nearest = suggest(typed, item.question.labels)
+        say_wrapped(f"That is not a label. {nearest} Press / to try again.", "  ")
     return label

@@ -4,6 +4,7 @@ from pathlib import Path
 import click
 
 from hunch_duckdb.agents.spans import import_spans
+from hunch_duckdb.cli import options
 from hunch_duckdb.cli.terminal import say, show
 from hunch_duckdb.errors import SourceError
 from hunch_duckdb.reporting.store import as_terminal
@@ -14,7 +15,7 @@ from hunch_duckdb.store.store import Store
 
 
 @click.group("store", invoke_without_command=True)
-@click.option("--store", "path", type=click.Path(dir_okay=False, path_type=Path), help="The store's file.")
+@click.option("--store", "path", type=options.FILE, help="The store's file.")
 @click.pass_context
 def command(ctx: click.Context, path: Path | None) -> None:
     """Show the store's size and spend, or move and remove its answers.
@@ -68,10 +69,8 @@ def import_(store: Store, paths: tuple[str, ...]) -> None:
         _report("Imported", transfer.import_parquet(store, folder.resolve()))
     if files:
         imported = import_spans(store, files)
-        say(
-            f"Imported {imported.new:,} new answers, of {imported.usable:,} usable "
-            f"in {imported.spans:,} decide spans."
-        )
+        usable = f"{imported.usable:,} usable in {imported.spans:,} decide spans"
+        say(f"Imported {imported.new:,} new answers, of {usable}.")
         for note in imported.notes:
             say(f"  {note}")
         if not imported.usable:
@@ -79,7 +78,7 @@ def import_(store: Store, paths: tuple[str, ...]) -> None:
 
 
 @command.command("merge")
-@click.argument("other", type=click.Path(dir_okay=False, path_type=Path))
+@click.argument("other", type=options.FILE)
 @click.pass_obj
 def merge(store: Store, other: Path) -> None:
     """Add the answers and spend of the OTHER store file. Stored answers stay as they are."""

@@ -16,9 +16,7 @@ from hunch_duckdb.reporting.wording import conclusion
 
 @click.command("test")
 @options.spec_path
-@click.option(
-    "--junit", type=click.Path(dir_okay=False, path_type=Path), help="Also write JUnit XML to this file."
-)
+@click.option("--junit", type=options.FILE, help="Also write JUnit XML to this file.")
 @options.selection
 @options.max_cost
 @options.on_error

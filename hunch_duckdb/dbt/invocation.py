@@ -54,9 +54,8 @@ class Invocation:
     def __init__(self, invocation_id: str, command: str, project_dir: Path, settings: Settings) -> None:
         self.id, self._command, self._settings = invocation_id, command, settings
         self.functions = load_functions(project_dir, settings.specs)
-        self.budgets = budgets_for(
-            Budget(settings.max_cost, name="profiles.yml's max_cost"), total=EnvironmentBudget()
-        )
+        budget = Budget(settings.max_cost, name="profiles.yml's max_cost")
+        self.budgets = budgets_for(budget, total=EnvironmentBudget())
         self._sql_functions = {
             name: SqlFunction(each.pipeline, settings.on_error, prefix=self.prefix)
             for name, each in self.functions.items()

@@ -207,11 +207,10 @@ def _old_label_p(old: Decisions, new: Decisions) -> pa.Array:
     """The new answers' probability of the old label, on the scale of their `p`. A level keeps its number."""
     assert new.distribution is not None
     gone = len(new.question.labels)
-    names = (
-        range(len(each.question.labels)) if new.question.type == "score" else each.question.labels
-        for each in (old, new)
-    )
-    before, after = map(list, names)
+    before: Sequence[object] = old.question.labels
+    after: Sequence[object] = new.question.labels
+    if new.question.type == "score":
+        before, after = range(len(before)), range(len(after))
     places = np.array([after.index(name) if name in after else gone for name in before])
     odds, rows = np.pad(new.distribution, ((0, 0), (0, 1))), np.arange(len(new.p))
     with np.errstate(invalid="ignore", divide="ignore"):

@@ -39,9 +39,8 @@ class Macros:
         }
         self._compiled: dict[str, Callable[..., Any]] = {}
         self._compiling = threading.Lock()
-        self._jinja = Environment(
-            extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"], undefined=StrictUndefined
-        )
+        extensions = ["jinja2.ext.do", "jinja2.ext.loopcontrols"]
+        self._jinja = Environment(extensions=extensions, undefined=StrictUndefined)
         # Jinja falls back from `hunch.name` to `hunch["name"]`.
         self._jinja.globals |= {"hunch": self, "execute": True, "return": _return}
         self._jinja.globals["exceptions"] = {"raise_compiler_error": _refuse}

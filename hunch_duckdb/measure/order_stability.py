@@ -67,9 +67,8 @@ def check_stability(
         flip_rate = db.macros.render("rate", db.table(answers), rule=rule, answer=["original", "reordered"])
         if tests.order_stability and (limit := tests.order_stability.max_flip_rate) is not None:
             [row] = db.rows("check_measured", flip_rate, "max_flip_rate", limit)
-            return from_row(
-                CheckResult, row, check=name, message=f"{name} {row['message']}", severity=tests.severity
-            )
+            message = f"{name} {row['message']}"
+            return from_row(CheckResult, row, check=name, message=message, severity=tests.severity)
         [row] = db.query(flip_rate)
         value = row["value"]
         found = row["reason"] or f"{percent(value)} of {counted(row['rows'], 'reordered answer')} flip"

@@ -207,8 +207,6 @@ def _as_map(decisions: Decisions) -> pa.Array:
 
 def _joined_options(options: Sequence[Decisions]) -> pa.Array:
     """A multi's flat column: the options that apply, or NULL unless every one was answered."""
-    parts = [
-        pa.array([f"|{each.question.option}", ""]).take(pa.array(each.label, mask=each.unanswered))
-        for each in options
-    ]
+    labels = {each.question.option: pa.array(each.label, mask=each.unanswered) for each in options}
+    parts = [pa.array([f"|{option}", ""]).take(codes) for option, codes in labels.items()]
     return pc.utf8_slice_codeunits(pc.binary_join_element_wise(*parts, ""), 1)

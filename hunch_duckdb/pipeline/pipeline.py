@@ -241,12 +241,11 @@ class _ReachedRows:
                 rows &= self._path_p.round(DECIMALS) >= min(first[name].question.act or [0])
         if not any(rows.any() for rows in unsure.values()):
             return {}
-        return {
-            name: first[name].overridden(
-                unsure[name] & (trust_second | (second.route == _ACT) | second.unanswered), second
-            )
-            for name, second in self.decide(resolver, unsure).items()
-        }
+        escalated = {}
+        for name, second in self.decide(resolver, unsure).items():
+            wins = trust_second | (second.route == _ACT) | second.unanswered
+            escalated[name] = first[name].overridden(unsure[name] & wins, second)
+        return escalated
 
 
 def _state_recipe(judgment: Judgment) -> tuple[object, ...]:

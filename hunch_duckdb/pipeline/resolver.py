@@ -14,6 +14,7 @@ from hunch_duckdb.pipeline.run import Run
 from hunch_duckdb.pipeline.state import States
 from hunch_duckdb.remote.request import PendingRequest
 from hunch_duckdb.spec.project import Judgment
+from hunch_duckdb.spec.prompt import Prompt
 from hunch_duckdb.spec.questions import Question
 from hunch_duckdb.store.index import Values
 from hunch_duckdb.store.journal import StateKey
@@ -49,12 +50,10 @@ class Resolver:
         self.keys = {each.name: question_key(engine.identity, state, each.prompt) for each in questions}
         """Each question's key, by name. Questions with the same wording share one."""
         self.questions = {self.keys[each.name]: each for each in reversed(questions)}
-        self._shapes = {
-            key: AnswerShape(
-                each.prompt.width, np.asarray if keep_distribution else partial(summarize, each.prompt)
-            )
-            for key, each in self.questions.items()
-        }
+        self._shapes = {key: self._shape(each.prompt) for key, each in self.questions.items()}
+
+    def _shape(self, prompt: Prompt) -> AnswerShape:
+        return AnswerShape(prompt.width, np.asarray if self.keep_distribution else partial(summarize, prompt))
 
     @cached_property
     def reader(self) -> Reader:

@@ -130,9 +130,8 @@ def _classify(
         "unsupported_parameter",
         "unsupported_value",
     )
-    return Reply(
-        ReplyKind.BAD_ROW if status in (400, 422) and not about_every_row else ReplyKind.FATAL, False, reason
-    )
+    kind = ReplyKind.BAD_ROW if status in (400, 422) and not about_every_row else ReplyKind.FATAL
+    return Reply(kind, False, reason)
 
 
 def _message(body: Any) -> str | None:

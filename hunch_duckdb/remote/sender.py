@@ -104,9 +104,8 @@ class Sender:
             await self._wait_for_first_reply()
             await self._server.pacer.enter()
             # A row keeps its place while it backs off, so an outage holds back the rows behind it.
-            self._spawn(self._send_with_retries(pending)).add_done_callback(
-                lambda _: self._server.pacer.leave()
-            )
+            sending = self._spawn(self._send_with_retries(pending))
+            sending.add_done_callback(lambda _: self._server.pacer.leave())
             if not self._meter.billing.known:
                 await asyncio.sleep(0)  # Lets the row start, so that the next one sees it in flight.
 

@@ -18,9 +18,8 @@ def collect_answers(results: JudgedBatches) -> pa.Table:
         [answers] = judged.answers().flatten()
         text = pc.binary_join_element_wise(*judged.states(judgment).flatten(), " | ")
         rows = pa.Table.from_struct_array(answers).append_column("key", judged.inputs[dataset.key])
-        tables.append(
-            rows.append_column("text", pc.utf8_slice_codeunits(text, 0, 200)).filter(judged.has_input)
-        )
+        start = pc.utf8_slice_codeunits(text, 0, 200)
+        tables.append(rows.append_column("text", start).filter(judged.has_input))
     return pa.concat_tables(tables)
 
 

@@ -128,10 +128,8 @@ class Waves:
             if not requests or (allowance := self._reserve(attempts, wait=not tasks)) is None:
                 self._again.extend(requests)
                 continue
-            concurrency = total_concurrency() // self._most_tasks
-            tasks.append(
-                Task(requests, allowance, concurrency, self._run.on_error, cap, self._billing, self._served)
-            )
+            concurrency, on_error = total_concurrency() // self._most_tasks, self._run.on_error
+            tasks.append(Task(requests, allowance, concurrency, on_error, cap, self._billing, self._served))
         return tasks
 
     def _reserve(self, attempts: Sequence[Charge], *, wait: bool) -> Charge | None:

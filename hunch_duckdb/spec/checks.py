@@ -22,10 +22,8 @@ _UNION_REFUSES = ("questions", "state", "source", "where", "chain", "redact", "c
 
 
 def check_question(question: QuestionSpec) -> Findings:
-    criteria, kind = question.criteria, question.type
-    if not (
-        question.instructions.strip() if isinstance(question.instructions, str) else question.instructions
-    ):
+    criteria, kind, text = question.criteria, question.type, question.instructions
+    if not (text.strip() if isinstance(text, str) else text):
         yield ("instructions",), "is empty. Write the question."
     if kind == "noul":
         if isinstance(criteria, list) or not set(criteria or ()) <= {"true", "false"}:
@@ -170,9 +168,8 @@ def _check_tests(judgment: Judgment) -> Findings:
                 yield place, f"only applies to a {types} question. Use min_accuracy."
             elif statistic.needs_act and questions and not questions[0].act:
                 yield place, "measures what is routed `act`. Give the question an `act`."
-        if thresholds.order_stability and (
-            not questions or questions[0].type != "choice" or judgment.spec.union
-        ):
+        is_own_choice = questions and questions[0].type == "choice" and not judgment.spec.union
+        if thresholds.order_stability and not is_own_choice:
             yield ("tests", name, "order_stability"), "only applies to a judgment's own choice question."
 
 

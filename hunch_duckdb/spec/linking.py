@@ -56,17 +56,15 @@ def link(specs: Sequence[tuple[Document, Spec]]) -> dict[str, Judgment]:
 def _own(document: Document, spec: Spec) -> dict[str, Question]:
     questions: dict[str, Question] = {}
     for name, question_spec in spec.questions.items():
-        written = document.data["questions"][name]
+        here, written = ("questions", name), document.data["questions"][name]
         findings = list(check_question(question_spec))
         for place, message in findings:
-            document.report(("questions", name, *place), message)
+            document.report((*here, *place), message)
         if question_spec.escalate and written.get("act") is None:
-            document.report(("questions", name, "escalate"), "re-asks answers below `act`. Add an `act`.")
+            document.report((*here, "escalate"), "re-asks answers below `act`. Add an `act`.")
         for question in () if findings else expand(name, question_spec):
             if question.name in questions:
-                document.report(
-                    ("questions", name), f"another question makes {question.name!r} too. Rename one."
-                )
+                document.report(here, f"another question makes {question.name!r} too. Rename one.")
             questions[question.name] = question
     return questions
 
@@ -80,9 +78,8 @@ def _merged(document: Document, spec: Spec, branches: Sequence[Judgment]) -> dic
         document.report(("union",), "lists a branch twice. Keep one.")
     for branch in branches:
         if name not in branch.questions:
-            document.report(
-                ("question",), f"{branch.name} does not ask it. {suggest(name, branch.questions)}"
-            )
+            fix = suggest(name, branch.questions)
+            document.report(("question",), f"{branch.name} does not ask it. {fix}")
     questions = [branch.questions[name] for branch in branches if name in branch.questions]
     if not questions:
         return {}

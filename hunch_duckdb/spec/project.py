@@ -130,9 +130,8 @@ class Judgment:
     @cached_property
     def version(self) -> str:
         """This changes with anything that can change an answer or its route, here or upstream."""
-        deciding = self.spec.model_dump(
-            mode="json", include={"model", "state", "redact", "clip", "where", "chain"}
-        )
+        settings = {"model", "state", "redact", "clip", "where", "chain"}
+        deciding = self.spec.model_dump(mode="json", include=settings)
         questions = [(q.name, q.prompt.wire, q.act, q.escalate) for q in self.questions.values()]
         return digest([deciding, questions, [parent.version for parent in self.upstream]])
 

@@ -25,7 +25,8 @@ def validate(document: Document) -> Spec | None:
         document.report((), "a spec is a YAML map with `judgment`, `state` and `questions`.")
         return None
     data = copy.deepcopy(dict(document.data))
-    _refuse_unsupported(data, document)
+    for finding in _remove_unsupported(data):
+        document.report(*finding)
     first_round = True
     while True:
         try:
@@ -43,18 +44,14 @@ def validate(document: Document) -> Spec | None:
             _remove(data, place)
 
 
-def _refuse_unsupported(data: dict[str, Any], document: Document) -> None:
+def _remove_unsupported(data: dict[str, Any]) -> Iterator[tuple[Place, str]]:
     if data.pop("view", None) is not None:
-        document.report(
-            ("view",), "not supported. Shape the rows in SQL or in a py(file.py:function) source."
-        )
+        yield ("view",), "not supported. Shape the rows in SQL or in a py(file.py:function) source."
     if data.pop("on_change", "reask") != "reask":
-        document.report(
-            ("on_change",), "only `reask` is supported. To keep old answers, use an incremental dbt model."
-        )
+        yield ("on_change",), "only `reask` is supported. To keep old answers, use an incremental dbt model."
     if str(data.get("source")).startswith("traces("):
         del data["source"]
-        document.report(("source",), "traces(...) is not supported. Use otel(glob) or py(file.py:function).")
+        yield ("source",), "traces(...) is not supported. Use otel(glob) or py(file.py:function)."
 
 
 def _place(data: Any, error: ErrorDetails) -> Place:
