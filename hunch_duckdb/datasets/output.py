@@ -31,11 +31,7 @@ class Output:
     inputs: Sequence[str]
     answers: dict[str, AnswerColumn]
     record: Path | None = None
-    """A file that says which specs wrote which columns here, since a CSV file has no place for that."""
-
-    @property
-    def specs(self) -> list[str]:
-        return [str(j.file.resolve()) for j in self.dataset.pipeline.project.judgments.values() if j.file]
+    """A file that says which columns `run` wrote here, since a CSV file has no place for that."""
 
     def __str__(self) -> str:
         return str(self.destination)
@@ -92,11 +88,9 @@ def _reason_to_keep_path(output: Output) -> str | None:
 def _reason_to_keep_content(output: Output, record: Path) -> str | None:
     if (present := output.destination.present_columns()) is None:
         return None
-    specs, recorded = [], None
+    recorded = None
     with suppress(OSError, ValueError):
-        specs, recorded = json.loads(record.read_bytes())
-    if not set(specs) & set(output.specs) and (other := next(filter(Path.exists, map(Path, specs)), None)):
-        return f"holds the answers of {other} (to replace it, delete it first)"
+        recorded = json.loads(record.read_bytes())
     # An output of 0.1.0 or of another checkout has no record. It is ours if this run writes all its columns.
     columns, ours = _comparable(present), _comparable([*output.inputs, *_with_errors(output.answers)])
     has_answers = any(name in columns for name, each in output.answers.items() if each.field == "p")
@@ -145,7 +139,7 @@ def write_outputs(outputs: Sequence[Output], run: Run) -> int:
                     make_ignored_folder(output.dataset.pipeline.store.target)
                     output.record.parent.mkdir(exist_ok=True)
                     columns = _comparable([*output.inputs, *output.answers])
-                    output.record.write_text(json.dumps([output.specs, columns]))
+                    output.record.write_text(json.dumps(columns))
     return rows
 
 

@@ -193,9 +193,8 @@ def test_run_keeps_what_only_looks_like_its_output(engine, store_path, recorded)
         Path("o.csv").write_text(written.replace("id,", f"id,{label},").replace(",row", ",yes,row"))
         assert "not as `hunch run` leaves it" in run(path, "o.csv", 1)
     Path("o.csv").write_text(written)
-    other = saved(judgment="other", questions={"urgent" if recorded else "rude": URGENT})
-    assert "delete it first" in run(other, "o.csv", 1)
-    assert Path("o.csv").read_text() == written
+    other = saved(judgment="other", questions={"rude": URGENT})
+    assert ("Wrote" if recorded else "delete it first") in run(other, "o.csv", 0 if recorded else 1)
     run(saved(questions={"urgent": URGENT, "team": TEAM}), "o.csv", 0)
 
 

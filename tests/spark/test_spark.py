@@ -258,7 +258,10 @@ def test_a_job_has_the_default_cap_until_inf_lifts_it(spark, engine, folder):
     assert len(engine.calls) == 30
 
 
-def test_another_version_of_the_model_stops_this_job_and_the_next(spark, engine, folder, store_path):
+def test_another_version_of_the_model_stops_this_job_and_the_next(
+    spark, engine, folder, store_path, monkeypatch
+):
+    monkeypatch.setenv("HUNCH_CONCURRENCY", "8")  # Requests that are in flight at the change still count.
     engine.fault = lambda _, reply: reply.update(model=f"jev-1.14.{int(len(engine.calls) > FIRST_ROWS)}")
     for _ in range(2):
         with pytest.raises(EngineError, match=r"now answered by 'jev-1\.14\.1'.*came from 'jev-1\.14\.0'"):

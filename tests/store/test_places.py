@@ -183,6 +183,7 @@ def test_checks_run_beside_a_read_only_store(engine, tmp_path):
     path = str(write_spec(tmp_path, source="rows.csv", **gated))
     hunch("run", path, "--output", str(tmp_path / "answers.csv"))
     # The tests may run as root, whom no mode stops. A file in the folder's place stops everyone.
+    shutil.rmtree(tmp_path / ".hunch" / "target")
     (tmp_path / ".hunch" / "target").touch()
     said = hunch("test", path)
     assert "Wrote no results" in said
