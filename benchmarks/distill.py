@@ -2,7 +2,7 @@
 
     python -m benchmarks.distill DATA [--only banking77|nlupp|cascade]
 
-DATA holds banking77/ and nlupp-banking/ (see docs/local-model.md). Needs the `distill` extra and the
+DATA holds banking77/ and nlupp-banking/ (see docs/minilm.md). Needs the `distill` extra and the
 development group. The cascade's teacher is the tests' loopback server, answering with BANKING77's labels.
 """
 
@@ -50,6 +50,7 @@ def read(path: Path) -> list[dict[str, str]]:
 
 def write_spec(folder: Path, name: str, source: Path, questions: dict[str, Any], **more: str) -> Path:
     spec = {"judgment": name, "source": str(source), "key": "id", "state": "text", "questions": questions}
+    spec["model"] = "local:minilm"
     path = folder / f"{name}.yml"
     path.write_text(spec_yaml(spec | more), encoding="utf-8")
     return path

@@ -1,13 +1,12 @@
-"""Fits the constants in hunch_duckdb/engines/minilm_scaling.py, and prints them.
+"""Fits the constants in hunch_duckdb/engines/minilm/scaling.py, and prints them.
 
     python benchmarks/fit_minilm.py DATA
 
-DATA holds banking77/ and nlupp-banking/ (see docs/local-model.md). The fit sees every fourth row of
+DATA holds banking77/ and nlupp-banking/ (see docs/minilm.md). The fit sees every fourth row of
 BANKING77's train.csv, and every second message and question of NLU++. The rest is held out.
 """
 
 import argparse
-import csv
 import json
 from collections.abc import Callable
 from dataclasses import replace
@@ -17,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 from scipy.optimize import minimize
+from tasks import read_rows
 
 from hunch_duckdb.engines.encoder import Encoder
 from hunch_duckdb.engines.minilm.match import Matches, Target, match
@@ -28,11 +28,6 @@ Loss = Callable[[Scaling], float]
 Gold = NDArray[np.bool_]
 
 OFF_TOPIC_SHARE = 0.02
-
-
-def read_rows(path: Path) -> list[dict[str, str]]:
-    with path.open(encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file))
 
 
 def measure(encoder: Encoder, rows: list[dict[str, str]], prompts: list[Prompt]) -> list[Matches]:

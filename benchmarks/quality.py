@@ -2,7 +2,7 @@
 
     python benchmarks/quality.py DATA
 
-DATA holds banking77/ and nlupp-banking/ (see docs/local-model.md). Needs the `dbt` extra.
+DATA holds banking77/ and nlupp-banking/ (see docs/minilm.md). Needs the `dbt` extra.
 """
 
 import argparse

@@ -83,7 +83,9 @@ RUN = [page for page in sorted(ROOT.glob("docs/*.md")) if any(blocks(page)) and 
 
 
 @pytest.mark.parametrize("page", RUN, ids=lambda page: page.stem)
-def test_the_examples_run(page, engine, tmp_path, monkeypatch):
+def test_the_examples_run(page, engine, tmp_path, monkeypatch, request):
+    if page.stem in STARTS:
+        request.getfixturevalue("support_answers")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.delenv("DBT_PROFILES_DIR", raising=False)

@@ -26,7 +26,8 @@ _RARE_SHOWN = 10
 @click.option(
     "--student",
     type=click.Choice(get_args(Kind)),
-    help="accurate, the default, uses the embedded model. fast needs no download, and is far quicker.",
+    help="fast reads words, accurate adds their meaning, and probe also reads the question. By default, "
+    "cross-validation chooses.",
 )
 @click.option(
     "--output",
@@ -93,7 +94,11 @@ def command(
     held = f"{done.held_out:,} held out" + (
         f", {done.unused:,} more than a student takes" if done.unused else ""
     )
-    say(f"Trained the {done.kind} student on {done.trained:,} distinct rows; {held}.\n")
+    say(f"Trained the {done.kind} student on {done.trained:,} distinct rows; {held}.")
+    if len(done.losses) > 1:
+        losses = ", ".join(f"{kind} {loss:.3f}" for kind, loss in done.losses.items())
+        say(f"It is the quickest kind with about the lowest cross-validated log loss: {losses}.")
+    say(f"It answers about {float(f'{done.rows_a_second:.2g}'):,.0f} rows a second on this machine.\n")
     _show_grades(done)
     _show_rare(done)
     if done.cascade and agreement:
@@ -119,7 +124,7 @@ def _show_grades(done: "Distilled") -> None:
         ),
     )
     if unused := sum(grade.unused_answers for grade in done.grades.values()):
-        say(f"Left out {unused:,} answers of local:minilm: this much gold teaches better without them.")
+        say(f"Left out {unused:,} answers of the local engine: this much gold teaches better without them.")
 
 
 def _show_rare(done: "Distilled") -> None:

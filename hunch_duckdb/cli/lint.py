@@ -10,6 +10,7 @@ from hunch_duckdb.errors import Problem, SpecError
 from hunch_duckdb.pipeline.checks import load_project
 from hunch_duckdb.sources.needed import check_header
 from hunch_duckdb.spec.schema import json_schema
+from hunch_duckdb.spec.suggestions import suggestions
 
 
 @click.command("lint")
@@ -39,5 +40,8 @@ def command(paths: tuple[Path, ...], source: str | None, model: str | None, sche
             problems += error.problems
         else:
             say(f"{path}: ok ({', '.join(project.judgments)})")
+            for judgment in project.judgments.values():
+                for suggestion in suggestions(judgment):
+                    say(f"{judgment.label}: {suggestion}", color="yellow")
     if problems:
         raise SpecError(problems)

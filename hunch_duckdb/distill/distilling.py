@@ -2,6 +2,7 @@
 
 import logging
 import os
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,14 +11,17 @@ import numpy as np
 
 from hunch_duckdb.datasets.dataset import open_datasets
 from hunch_duckdb.distill.cascade import Cascade, most_repeated, plan_cascade
+from hunch_duckdb.distill.choosing import choose, kinds_to_try
 from hunch_duckdb.distill.grades import Grade, grade
 from hunch_duckdb.distill.holdout import split
 from hunch_duckdb.distill.training import train
 from hunch_duckdb.distill.training_set import Positions, TrainingSet, build_training_set
 from hunch_duckdb.distill.writing import require_usable, write_student
+from hunch_duckdb.engines.flan_t5 import FlanT5
 from hunch_duckdb.engines.registry import engine_class
 from hunch_duckdb.engines.student import Student
 from hunch_duckdb.engines.student.folder import MANIFEST, Kind, folder_of, read_manifest
+from hunch_duckdb.engines.student.linear import LinearModel
 from hunch_duckdb.errors import HunchError
 from hunch_duckdb.measure.database import MetricsDatabase
 from hunch_duckdb.measure.preflight import warn_of_missing_gold
@@ -36,6 +40,9 @@ log = logging.getLogger("hunch")
 @dataclass(frozen=True)
 class Distilled:
     kind: Kind
+    losses: Mapping[Kind, float]
+    """The cross-validated log loss of each kind that was tried."""
+    rows_a_second: float
     folder: Path
     spec: Path
     trained: int
@@ -60,7 +67,7 @@ def distill(
     judgment = project.last
     _require_teachable(judgment, agreement)
     before = read_manifest(earlier) if earlier and (earlier / MANIFEST).exists() else None
-    kind = kind or (before.student if before else "accurate")
+    kind = kind or (before.student if before else None)
     if earlier_student(judgment):
         judgment = _as_teacher(judgment, before.teacher if before else DEFAULT_MODEL)
     retrained = earlier is not None and folder is None
@@ -70,18 +77,24 @@ def distill(
     [dataset] = open_datasets(pipeline, source=source)
     warn_of_missing_gold(dataset)
     training_set = build_training_set(dataset, judgment, imitate=agreement is not None)
-    rows, held = split(training_set, kind, holdout, agreement)
-    manifest, arrays = train(judgment.spec, training_set, rows, kind)
+    rows, held = split(training_set, kind or "accurate", holdout, agreement)
+    teacher = engine_class(judgment.spec.model)
+    kinds = [kind] if kind else kinds_to_try(training_set, rows, free_teacher=teacher.weak_teacher)
+    backbone = FlanT5.open(judgment.spec.model if teacher is FlanT5 else DEFAULT_MODEL, judgment.base)
+    candidates = [
+        train(judgment.spec, training_set, split(training_set, each, holdout, agreement)[0], each, backbone)
+        for each in kinds
+    ]
+    manifest, arrays, rows, _ = choose(candidates)
+    student = Student("", LinearModel(manifest, arrays, backbone if manifest.backbone else None))
 
     # The held-out rows go through the engine itself, so that `act` is set on the numbers it will give.
     repeated = most_repeated(training_set, held) if agreement else held[:0]
-    answers = _answers(
-        Student("", manifest, arrays), judgment, training_set, np.concatenate([held, repeated])
-    )
+    answers = _answers(student, judgment, training_set, np.concatenate([held, repeated]))
     decisions, cascade = _decided(judgment, [each[: len(held)] for each in answers]), None
     if agreement:
-        teacher, checked = pipeline.engine(judgment), _decided(judgment, answers)
-        cascade = plan_cascade(judgment, teacher, training_set, held, repeated, checked, agreement)
+        engine, checked = pipeline.engine(judgment), _decided(judgment, answers)
+        cascade = plan_cascade(judgment, engine, training_set, held, repeated, checked, agreement)
     with MetricsDatabase() as db:
         grades = {
             name: grade(
@@ -100,7 +113,21 @@ def distill(
     if (cascade or judgment.upstream) and find_store(folder.resolve()) != pipeline.store.path:
         log.warning("%s will not find the stored answers. Set HUNCH_STORE=%s", spec, pipeline.store.path)
     unused = len(training_set.hashes) - len(rows) - len(held)
-    return Distilled(kind, folder, spec, len(rows), len(held), unused, grades, cascade)
+    losses = {each.manifest.student: each.loss for each in candidates}
+    speed = _rows_a_second(student, judgment, training_set)
+    return Distilled(
+        manifest.student, losses, speed, folder, spec, len(rows), len(held), unused, grades, cascade
+    )
+
+
+def _rows_a_second(student: Student, judgment: Judgment, training_set: TrainingSet) -> float:
+    """Batches grow until one takes long enough to time. A small set repeats its rows."""
+    for size in (16, 128, _BATCH):
+        started = time.perf_counter()
+        _answers(student, judgment, training_set, np.arange(size) % len(training_set.hashes))
+        if (seconds := time.perf_counter() - started) > 0.1:
+            break
+    return size / seconds
 
 
 def _answers(

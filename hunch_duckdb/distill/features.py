@@ -11,7 +11,7 @@ from scipy import sparse
 
 from hunch_duckdb.distill.fitting import Linear
 from hunch_duckdb.engines.encoder import DIMENSIONS, Encoder
-from hunch_duckdb.engines.student import DIRECTIONS, fourier_features
+from hunch_duckdb.engines.student.linear import DIRECTIONS, fourier_features
 from hunch_duckdb.engines.student.ngrams import BLOCKS, BUCKETS, Lists, Ngrams, ngrams
 
 _FEWEST_ROWS = 2

@@ -1,6 +1,6 @@
 """Weights for questions that learn from the same rows, with slopes that make their scores log odds.
 
-A support vector machine reads the n-grams, and for `accurate` a ridge regression reads the Fourier features.
+A support vector machine reads the n-grams, and a ridge regression reads each dense matrix that a kind adds.
 How much each counts, and how sure the sum is, comes from cross-validation inside the training rows. The
 constants were chosen on splits of BANKING77's training rows.
 """
@@ -18,7 +18,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge
 from sklearn.svm import LinearSVC
 
-from hunch_duckdb.engines.student import soft_log
+from hunch_duckdb.engines.student.linear import soft_log
 
 Numbers = NDArray[np.float64]
 Positions = NDArray[np.intp]
@@ -49,10 +49,17 @@ class Task:
     """A row that stands for each label. They are always trained on, and never used to calibrate."""
 
 
-def fit(
-    matrices: Sequence[Any], rows: Positions, trust: Numbers, tasks: Sequence[Task]
-) -> list[list[Linear]]:
-    """For each task, a model of each matrix, whose scores are to be added. `trust` weighs each row."""
+class Fitted(NamedTuple):
+    """One question."""
+
+    models: list[Linear]
+    """One for each matrix. Their scores are added."""
+    loss: float
+    """The mean log loss under cross-validation."""
+
+
+def fit(matrices: Sequence[Any], rows: Positions, trust: Numbers, tasks: Sequence[Task]) -> list[Fitted]:
+    """`trust` weighs each row."""
 
     def models(chosen: Positions) -> list[list[Linear]]:
         machines = [_separate(matrices[0], chosen, trust, task) for task in tasks]
@@ -102,7 +109,7 @@ def _regress(matrix: Any, rows: Positions, trust: Numbers, tasks: Sequence[Task]
     return list(map(Linear, *(np.split(each, bounds, axis=-1) for each in joint)))
 
 
-def _calibrated(models: Sequence[Linear], scores: Numbers, labels: Positions) -> list[Linear]:
+def _calibrated(models: Sequence[Linear], scores: Numbers, labels: Positions) -> Fitted:
     """A slope for each model, and with two labels an offset. Weak priors keep them sane on few rows."""
     side = np.array([1.0, 0.0]) if scores.shape[2] == 2 else np.zeros(scores.shape[2])
 
@@ -110,12 +117,16 @@ def _calibrated(models: Sequence[Linear], scores: Numbers, labels: Positions) ->
         logs = log_softmax(
             np.einsum("m,mrl->rl", _USUAL_SLOPE * np.exp(point[1:]), scores) + side * point[0], 1
         )
-        return float(point[0] ** 2 / 8 + (point[1:] ** 2).sum() - logs[np.arange(len(labels)), labels].sum())
+        return float(-logs[np.arange(len(labels)), labels].sum())
+
+    def with_priors(point: Numbers) -> float:
+        return loss(point) + float(point[0] ** 2 / 8 + (point[1:] ** 2).sum())
 
     bounds = [(-10, 10), *[(-7, 2)] * len(models)]
-    best = minimize(loss, np.zeros(len(bounds)), method="L-BFGS-B", bounds=bounds).x
+    best = minimize(with_priors, np.zeros(len(bounds)), method="L-BFGS-B", bounds=bounds).x
     slopes = _USUAL_SLOPE * np.exp(best[1:])
     machine, *others = (
         model._replace(slope=model.slope * k) for model, k in zip(models, slopes, strict=True)
     )
-    return [machine._replace(bias=machine.bias + side * best[0] / slopes[0]), *others]
+    machine = machine._replace(bias=machine.bias + side * best[0] / slopes[0])
+    return Fitted([machine, *others], loss(best) / len(labels))

@@ -11,7 +11,7 @@ from hunch_duckdb.engines.student.folder import Kind
 from hunch_duckdb.errors import HunchError
 
 FEWEST_TO_TRAIN = 10
-MOST_ROWS = {"fast": 50_000, "accurate": 20_000}
+MOST_ROWS = {"fast": 50_000, "accurate": 20_000, "probe": 2_000}
 MOST_BYTES = 20_000_000
 _ROWS_OF_ANY_LENGTH = 500
 _TO_MEASURE = (0.2, 500)

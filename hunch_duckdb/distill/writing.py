@@ -4,6 +4,7 @@ import io
 import os
 import re
 from collections.abc import Mapping
+from functools import partial
 from hashlib import sha256
 from itertools import count
 from pathlib import Path
@@ -13,8 +14,8 @@ import numpy as np
 
 from hunch_duckdb.distill.cascade import Cascade
 from hunch_duckdb.engines.registry import engine_class
-from hunch_duckdb.engines.student import Arrays
 from hunch_duckdb.engines.student.folder import ARRAYS, MANIFEST, Manifest
+from hunch_duckdb.engines.student.linear import Arrays
 from hunch_duckdb.errors import HunchError
 from hunch_duckdb.files import is_writable
 from hunch_duckdb.measure.reviews import reviews_path
@@ -38,8 +39,16 @@ def write_student(
     """Gives the spec to use, and where any edited specs that were in the way have been moved."""
     packed = io.BytesIO()
     np.savez_compressed(packed, **arrays)  # type: ignore[arg-type]
-    manifest = manifest.model_copy(update={"arrays_sha256": sha256(packed.getvalue()).hexdigest()})
-    files = {MANIFEST: f"{manifest.model_dump_json(indent=2)}\n".encode(), ARRAYS: packed.getvalue()}
+    moved = partial(_moved_model, judgment, folder.resolve())
+    backbone = manifest.backbone
+    manifest = manifest.model_copy(
+        update={
+            "arrays_sha256": sha256(packed.getvalue()).hexdigest(),
+            "teacher": moved(manifest.teacher),
+            "backbone": backbone and backbone.model_copy(update={"model": moved(backbone.model)}),
+        }
+    )
+    files = {MANIFEST: f"{manifest.as_json(indent=2)}\n".encode(), ARRAYS: packed.getvalue()}
     try:
         specs = {each.name: _moved(each, folder.resolve()) for each in judgment.lineage}
         _use_student(specs[judgment.name], cascade)
@@ -59,26 +68,17 @@ def write_student(
 
 
 def _use_student(spec: dict[str, Any], cascade: Cascade | None) -> None:
-    spec["model"] = "distilled:."
+    teacher, spec["model"] = spec["model"], "distilled:."
     if cascade:
         for name, guarantee in cascade.guarantees.items():
-            spec["questions"][name] |= {"act": guarantee.act, "escalate": {"model": cascade.teacher}}
+            spec["questions"][name] |= {"act": guarantee.act, "escalate": {"model": teacher}}
 
 
 def _moved(judgment: Judgment, folder: Path) -> dict[str, Any]:
     """The spec as written, with its paths made relative to another folder."""
     assert judgment.file
     data: Mapping[str, Any] = parse_yaml(judgment.file.read_bytes(), judgment.label, judgment.file).data
-
-    def path(written: str) -> str:
-        if Path(written).expanduser().is_absolute():
-            return written
-        return Path(os.path.relpath(judgment.base / written, folder)).as_posix()
-
-    def model(written: str) -> str:
-        prefix, _, name = written.partition(":")
-        return f"{prefix}:{path(name)}" if engine_class(written).trained else written
-
+    path, model = partial(_moved_path, judgment, folder), partial(_moved_model, judgment, folder)
     spec = {"judgment": judgment.name, **data, "model": model(judgment.spec.model)}
     spec["reviews"] = path(os.path.relpath(reviews_path(judgment), judgment.base))
     if (source := judgment.spec.source) and not judgment.upstream:
@@ -88,6 +88,18 @@ def _moved(judgment: Judgment, folder: Path) -> dict[str, Any]:
         if question.get("escalate"):
             question["escalate"] = {"model": model(question["escalate"]["model"])}
     return spec
+
+
+def _moved_path(judgment: Judgment, folder: Path, written: str) -> str:
+    if Path(written).expanduser().is_absolute():
+        return written
+    return Path(os.path.relpath(judgment.base / written, folder)).as_posix()
+
+
+def _moved_model(judgment: Judgment, folder: Path, written: str) -> str:
+    prefix, _, name = written.partition(":")
+    in_folder = engine_class(written).files(written, judgment.base)
+    return f"{prefix}:{_moved_path(judgment, folder, name)}" if in_folder else written
 
 
 def _signed(text: str) -> str:

@@ -17,6 +17,7 @@ Engine = LocalEngine | RemoteEngine
 
 ENGINES = {
     "local:minilm": "minilm.MiniLM",
+    "local:<repository or folder>": "flan_t5.FlanT5",
     "jev-<version>": "systemone.Jev",
     "systemone:<model>": "systemone.SystemOne",
     "distilled:<folder>": "student.Student",

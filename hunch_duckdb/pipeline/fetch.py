@@ -12,7 +12,9 @@ from hunch_duckdb.compat import ctrl_c
 from hunch_duckdb.engines.protocol import LocalEngine
 from hunch_duckdb.engines.remote import RemoteEngine
 from hunch_duckdb.errors import BudgetError, EngineError, StoppedError, StoreError
+from hunch_duckdb.pipeline.pacing import pieces
 from hunch_duckdb.pipeline.state import States
+from hunch_duckdb.process import between_forks
 from hunch_duckdb.remote.request import PendingRequest
 from hunch_duckdb.store.claims import Claim, claim, claim_name
 from hunch_duckdb.store.journal import Account, answer_line
@@ -22,7 +24,6 @@ if TYPE_CHECKING:
     from hunch_duckdb.pipeline.run import Run
 
 _POLL_SECONDS = 0.05
-_LOCAL_ROWS = 256
 _CLAIM_ROWS = 4096
 _FAILED_ROWS_WORTH_FINISHING = 20
 
@@ -36,8 +37,9 @@ def fetch(resolver: "Resolver", states: States, requests: list[PendingRequest], 
             if engine.remote:
                 batch.claim_and_send(engine, requests)
             else:
-                for start in range(0, len(requests), _LOCAL_ROWS):
-                    batch.compute(engine, requests[start : start + _LOCAL_ROWS])
+                missing = states.table.take([each.row for each in requests])
+                for piece in pieces(missing, run, f"{resolver.judgment}: {engine.model}"):
+                    batch.compute(engine, [requests[position] for position in piece])
     except (BudgetError, EngineError, StoppedError, StoreError, KeyboardInterrupt) as error:
         raise run.tally.added_to(error, resolver.judgment) from error
 
@@ -47,6 +49,7 @@ class _Batch:
         self._resolver, self._store, self._states, self._run = resolver, resolver.store(), states, run
 
     def compute(self, engine: LocalEngine, requests: Sequence[PendingRequest]) -> None:
+        between_forks.pause()
         self._check_in()
         prompts = {key: each.prompt for request in requests for key, each in request.questions.items()}
         computed = engine.answer(

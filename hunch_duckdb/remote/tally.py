@@ -21,6 +21,7 @@ class Tally:
         """Failed answers, by reason."""
         self._lock = ForkSafeLock()
         self._report_at: float | None = None
+        self._long_work = False
 
     def add(self, *, saved: int = 0, charge: Charge | None = None, failure: str = "") -> None:
         with self._lock:
@@ -35,6 +36,12 @@ class Tally:
             if due or self._report_at is None:
                 self._report_at = now + _REPORT_EVERY_SECONDS
             return due
+
+    def first_long_work(self) -> bool:
+        """True once, so that a run says only once how long it will take."""
+        with self._lock:
+            first, self._long_work = not self._long_work, True
+            return first
 
     def added_to(self, error: BaseException, judgment: str) -> BaseException:
         """The error again, now saying what was kept."""

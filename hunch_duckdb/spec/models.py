@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, StrictBool, Strict
 
 from hunch_duckdb.spec.statistics import CHECKS
 
-DEFAULT_MODEL = "local:minilm"
+DEFAULT_MODEL = "local:google/flan-t5-base"
 NONE_OPTION = "none_of_these"
 MAX_CELL_BYTES = 16 * 2**20
 

@@ -2,7 +2,7 @@ judgment: feedback
 description: Sorts hotel guests' comments by topic, and flags those that ask for money back.
 
 # Free, and runs on this machine. For a hosted engine, write for example jev-1.14.0 and set TYPESAFE_API_KEY.
-model: local:minilm
+model: local:google/flan-t5-base
 
 # The comments are invented and model-labelled: a language model wrote them and their gold_ columns.
 source: comments.csv

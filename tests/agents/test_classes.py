@@ -33,7 +33,7 @@ TICKET = SupportTicket(
 def test_each_field_is_a_question_of_its_type():
     assert spec_from_model(SupportTicket, state=["subject", "body"], source="rows.csv") == {
         "judgment": "support_ticket",
-        "model": "local:minilm",
+        "model": "local:google/flan-t5-base",
         "key": "id",
         "state": ["subject", "body"],
         "source": "rows.csv",

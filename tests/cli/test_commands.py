@@ -215,7 +215,7 @@ def test_ask_writes_a_spec_and_answers_with_no_key():
         "Ticket ID,day,gold,text\n" + "".join(f"{n},2027-01-02,x,{t}\n" for n, t in enumerate(rows))
     )
     output = hunch("ask", "Which topic?", "m.csv", "--options", "refund, parcel delivery")
-    assert "local:minilm reads: text\n" in output
+    assert "local:google/flan-t5-base reads: text\n" in output
     assert [line.split()[:2] for line in output.splitlines()[3:5]] == [
         ["refund", "2"],
         ["parcel", "delivery"],

@@ -48,7 +48,7 @@ def test_without_the_plugin_a_file_from_hunch_run_is_a_source_that_the_tests_gat
     assert "this needs the plugin" in run.results["routed"]["message"]
 
 
-def test_the_support_example_builds_and_shows_its_quality(project_at, tmp_path):
+def test_the_support_example_builds_and_shows_its_quality(project_at, tmp_path, support_answers):
     example = project_at(
         shutil.copytree(REPOSITORY / "examples/support", tmp_path / "support", ignore=NOT_SOURCE)
     )
@@ -60,7 +60,7 @@ def test_changing_the_model_is_all_it_takes_to_move_the_example_to_jev(project_a
     example = project_at(
         shutil.copytree(REPOSITORY / "examples/support", tmp_path / "support", ignore=NOT_SOURCE)
     )
-    example.edit("hunch/triage.yml", "model: local:minilm", "model: jev-1.14.0")
+    example.edit("hunch/triage.yml", "model: local:google/flan-t5-base", "model: jev-1.14.0")
     statuses = example.install_package().dbt("build").statuses
     # The loopback server answers at random, so the same tests stop the build.
     assert (statuses["decisions"], len(engine.calls)) == ("success", 300)

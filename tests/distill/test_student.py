@@ -15,8 +15,9 @@ from hypothesis import strategies as st
 from hunch_duckdb import HunchError, judge, load, register
 from hunch_duckdb.distill.features import Features
 from hunch_duckdb.distill.fitting import Linear
-from hunch_duckdb.engines.student import Student, probabilities
+from hunch_duckdb.engines.student import Student
 from hunch_duckdb.engines.student.folder import Head, Manifest, wording_of
+from hunch_duckdb.engines.student.linear import LinearModel, probabilities
 from hunch_duckdb.engines.student.ngrams import ngrams
 from hunch_duckdb.spec.prompt import Prompt
 from tests.distill.school import GRADED_TEAM, answers, distilled, hunch, labels, messages, saved
@@ -59,13 +60,13 @@ def test_the_engine_scores_any_text_as_training_did(texts):
         student="fast", teacher="none", encoder=None, state=("a", "b"), preparation="", questions=heads
     )
     arrays = features.arrays([Linear(weights, np.zeros(2), np.ones(2))])
-    [found] = Student("", manifest, arrays).answer(states, [prompt])
+    [found] = Student("", LinearModel(manifest, arrays)).answer(states, [prompt])
     assert found == pytest.approx(probabilities(features.matrices[0] @ weights)[:, :1], abs=0.02)
 
 
 def test_ngram_hashes_are_pinned_because_saved_students_rely_on_them():
     [found] = ngrams(pa.array(["\uff28i, 你"]))
-    assert (found.whole.tolist(), found.pairs.items.tolist(), int(found.spellings.items.sum())) == (
+    assert (found.word_buckets.tolist(), found.pairs.items.tolist(), int(found.spellings.items.sum())) == (
         [1015350, 374168, 555032],
         [697117, 875869, 884330],
         6249873,
@@ -143,7 +144,7 @@ def test_the_folder_is_repeatable_and_holds_numbers_and_no_row_text():
         assert all(array.dtype.kind in "iuf" for array in arrays.values())
         assert len(arrays["learned_0"]) == 60
         [found] = ngrams(pa.array(["invoice zxqvjwk"]))
-        assert np.isin(found.whole, arrays["words_0_buckets"]).tolist() == [True, False]
+        assert np.isin(found.word_buckets, arrays["words_0_buckets"]).tolist() == [True, False]
 
 
 def test_the_key_follows_the_content_and_not_the_place(con):
@@ -172,7 +173,7 @@ def test_a_changed_question_or_state_is_refused_until_it_is_distilled_again(con)
         ({"state": ["id", "body"]}, "was trained on the state ['body']"),
         ({"clip": {"body": 5}}, "another `redact` or `clip`"),
         ({"model": "distilled:gone"}, "model: There is no student in"),
-        ({"questions": behind}, "questions.team.escalate: There is no student in"),
+        ({"questions": behind}, "questions.team.escalate.model: There is no student in"),
     ]:
         assert expected in hunch("lint", write_spec(Path(), **base | changes), code=2)
     with pytest.raises(HunchError, match="wording"):

@@ -1,6 +1,6 @@
 judgment: triage
 description: Sends each message to an outdoor shop's support desk to a team, and flags refunds and cancellations.
-model: local:minilm
+model: local:google/flan-t5-base
 source: ../seeds/messages.csv
 key: id
 state: message
@@ -32,7 +32,7 @@ questions:
     act: {yes: 0.9, no: 0.7}
     gold: gold_wants_to_cancel
 
-# Each limit sits a little short of what local:minilm measures. `dbt build` and `hunch test` both enforce them.
+# Each limit sits a little short of what the local model measures. `dbt build` and `hunch test` both enforce them.
 tests:
   team: {min_accuracy: 0.75, min_act_accuracy: 0.9, max_calibration_error: 0.25}
   wants_refund: {min_auroc: 0.95, min_act_accuracy: 0.9, max_calibration_error: 0.3}

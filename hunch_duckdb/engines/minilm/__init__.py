@@ -1,4 +1,4 @@
-"""`local:minilm`: answers by how much a row resembles a question's words. See docs/local-model.md."""
+"""`local:minilm`: answers by how much a row resembles a question's words. See docs/minilm.md."""
 
 import hashlib
 from collections.abc import Sequence
@@ -6,12 +6,14 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from hunch_duckdb.engines.minilm.phrases import read
+from hunch_duckdb.engines.minilm.phrases import Reading, read
 from hunch_duckdb.engines.protocol import LocalEngine, Probabilities
 from hunch_duckdb.spec.prompt import Prompt
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+    from hunch_duckdb.engines.minilm.match import Matches
 
 METHOD = 1
 """Raise this with any change to the phrases, matching or formulas, so that stored answers lapse."""
@@ -40,6 +42,23 @@ class MiniLM(LocalEngine):
         return f"{self.model}@{hashlib.sha256(described.encode()).hexdigest()[:32]}"
 
     def answer(self, states: "pa.Table", prompts: Sequence[Prompt]) -> list[Probabilities]:
+        return list(map(self._scaling.probabilities, prompts, *self._matches(states, prompts)))
+
+    def similarities(self, states: "pa.Table", prompts: Sequence[Prompt]) -> list[tuple[Reading, "Matches"]]:
+        """For each prompt, how it was read, and how much each row resembles its yes side or each option."""
+        readings, matches = self._matches(states, prompts)
+        return [
+            (
+                reading,
+                self._scaling.similarity(found, reading)
+                if prompt.type != "noul"
+                else self._scaling.yes_similarity(found, reading),
+            )
+            for prompt, reading, found in zip(prompts, readings, matches, strict=True)
+        ]
+
+    def _matches(
+        self, states: "pa.Table", prompts: Sequence[Prompt]
+    ) -> tuple[list[Reading], list["Matches"]]:
         readings = [read(prompt, states.column_names) for prompt in prompts]
-        matches = self._match(states, [self._target(reading) for reading in readings])
-        return list(map(self._scaling.probabilities, prompts, readings, matches))
+        return readings, self._match(states, [self._target(reading) for reading in readings])

@@ -32,7 +32,7 @@ _COMPARISON = re.compile(
     re.IGNORECASE,
 )
 _LIST_BREAK = re.compile(r"[,;.]\s+(?:and |or )?|\s(?:and|or)\s")
-_MULTI_OPTION = "\nDoes this apply: "
+MULTI_OPTION = "\nDoes this apply: "
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def _options(prompt: Prompt, descriptions: list[str]) -> list[list[str]]:
         return [[description] for description in descriptions]
     options = []
     for label, description in zip(prompt.labels, descriptions, strict=True):
-        name = "" if label == NONE_OPTION else _spaced(label)
+        name = "" if label == NONE_OPTION else spaced(label)
         whole = ": ".join(filter(None, (name, description)))
         items = _LIST_BREAK.split(_NEGATION.split(description)[0])
         options.append(list(dict.fromkeys([whole, *filter(_keywords, (name, *items))])))
@@ -104,17 +104,17 @@ def _asked(instructions: Any) -> Any:
 
 def _question(text: str) -> str:
     """A multi's option; else the sentences that end in a question mark; else all of it."""
-    if _MULTI_OPTION in text:
-        return text.rpartition(_MULTI_OPTION)[2]
+    if MULTI_OPTION in text:
+        return text.rpartition(MULTI_OPTION)[2]
     sentences = re.split(r"(?<=[.?!])\s+(?=[A-Z])", text.strip())
     return " ".join(sentence for sentence in sentences if sentence.endswith("?")) or text
 
 
 def _keywords(text: str) -> list[str]:
-    return [word for word in _WORD.findall(_spaced(text).lower()) if word not in _FILLER]
+    return [word for word in _WORD.findall(spaced(text).lower()) if word not in _FILLER]
 
 
-def _spaced(name: str) -> str:
+def spaced(name: str) -> str:
     """snake_case and CamelCase as separate words."""
     return re.sub(r"_+|(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name)
 

@@ -36,8 +36,7 @@ class Scaling:
     def yes_no(self, matches: Matches, reading: Reading) -> Probabilities:
         """P(yes): how far the yes side's words beat both the threshold and the no side's words."""
         yes = np.array(reading.labels) == 0
-        share = self.best_word_share
-        evidence = share * matches[..., BEST_WORD] + (1 - share) * matches[..., AVERAGE_WORD]
+        evidence = self._word_evidence(matches)
         against = np.fmax.reduce(evidence[:, ~yes], axis=1, initial=self.yes_threshold)
         lean = np.tanh(self.yes_slope * (evidence[:, yes].mean(axis=1) - against) / 2)
 
@@ -48,6 +47,15 @@ class Scaling:
         if reading.needs_reasoning:
             most = np.full_like(most, self.most_when_reasoning)
         return np.asarray(0.5 + np.nan_to_num(lean) * (most - 0.5))[:, None]
+
+    def yes_similarity(self, matches: Matches, reading: Reading) -> Matches:
+        return np.asarray(
+            self._word_evidence(matches)[:, np.array(reading.labels) == 0].mean(axis=1, keepdims=True)
+        )
+
+    def _word_evidence(self, matches: Matches) -> Matches:
+        share = self.best_word_share
+        return share * matches[..., BEST_WORD] + (1 - share) * matches[..., AVERAGE_WORD]
 
     def similarity(self, matches: Matches, reading: Reading) -> Matches:
         """Row by option: halfway between the option as a whole and its best phrase."""

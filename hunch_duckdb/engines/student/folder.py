@@ -15,7 +15,8 @@ MANIFEST = "student.json"
 ARRAYS = "arrays.npz"
 RETRAIN = "run `hunch distill` again"
 
-Kind = Literal["fast", "accurate"]
+Kind = Literal["fast", "accurate", "probe"]
+"""Quickest first."""
 
 
 class Head(SpecModel):
@@ -24,6 +25,13 @@ class Head(SpecModel):
     name: str
     wording: str
     outputs: int
+
+
+class Backbone(SpecModel):
+    """The model whose hidden states a probe reads. A folder in its name is relative to the student's."""
+
+    model: str
+    identity: str
 
 
 class Manifest(SpecModel):
@@ -35,6 +43,11 @@ class Manifest(SpecModel):
     preparation: str
     questions: tuple[Head, ...]
     arrays_sha256: str = ""
+    backbone: Backbone | None = None
+
+    def as_json(self, indent: int | None = None) -> str:
+        """Without an empty `backbone`, because this text is part of every answer's key."""
+        return self.model_dump_json(indent=indent, exclude=None if self.backbone else {"backbone"})
 
     def position(self, prompt: Prompt) -> int | None:
         wanted = wording_of(prompt)

@@ -9,4 +9,4 @@ hunch_starter:
         # Each spec in hunch/ becomes a SQL function.
         - module: dbt_hunch
           config:
-            max_cost: 0.05 # Dollars for one dbt command. local:minilm spends none.
+            max_cost: 0.05 # Dollars for one dbt command. The local model spends none.
