@@ -34,6 +34,6 @@ questions:
 
 # Each limit sits a little short of what the local model measures. `dbt build` and `hunch test` both enforce them.
 tests:
-  team: {min_accuracy: 0.75, min_act_accuracy: 0.9, max_calibration_error: 0.25}
-  wants_refund: {min_auroc: 0.95, min_act_accuracy: 0.9, max_calibration_error: 0.3}
-  wants_to_cancel: {min_auroc: 0.95, min_act_accuracy: 0.9, max_calibration_error: 0.3}
+  team: {min_accuracy: 0.8, min_act_accuracy: 0.9, max_calibration_error: 0.25}
+  wants_refund: {min_auroc: 0.95, min_act_accuracy: 0.9, max_calibration_error: 0.15}
+  wants_to_cancel: {min_auroc: 0.95, min_act_accuracy: 0.9, max_calibration_error: 0.15}
