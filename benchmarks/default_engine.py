@@ -45,7 +45,7 @@ def fit(measured: Measured) -> Scaling:
         total = 1e-4 * float(((values - NEUTRAL) ** 2).sum())
         for task, evidence in measured:
             logs = log_softmax(scaling.scores(task.prompt, evidence), axis=1)
-            weights = (evidence.letters_per_token >= scaling.english) / np.bincount(task.gold)[task.gold]
+            weights = evidence.english / np.bincount(task.gold)[task.gold]
             share = NLUPP_WEIGHT / repeats[task.name] if task.name == "nlupp" else 1
             total -= share * (weights * logs[np.arange(len(logs)), task.gold]).sum() / len(set(task.gold))
         return total

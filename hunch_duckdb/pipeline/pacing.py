@@ -46,7 +46,7 @@ def _announce(run: "Run", name: str, rows: int, seconds: float) -> None:
         log.warning(
             "%s takes about %s for the next %s new rows, and %s for 100,000. Answers are saved as they come, "
             "so it is safe to stop. For a large table, answer a sample and train a quicker student on it "
-            "with `hunch distill`.",
+            "with `hunch distill --student accurate`, or `fast`.",
             name,
             _duration(seconds),
             f"{rows:,}",

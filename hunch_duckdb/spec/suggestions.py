@@ -17,6 +17,8 @@ def is_catch_all(option: str) -> bool:
 
 def suggestions(judgment: Judgment) -> Iterator[str]:
     for name, question in judgment.spec.questions.items():
+        if question.type == "score" and not any(map(str.isalpha, str(question.criteria))):
+            yield f"questions.{name}: describe each level in words. A bare number tells a model very little."
         options = question.criteria if question.type == "choice" and not question.none else None
         for option in options or ():
             if is_catch_all(str(option)):

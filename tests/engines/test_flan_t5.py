@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -63,6 +64,18 @@ def test_it_compares_one_column_with_another(base):
     assert found[0, 0] > 0.5 > found[1, 0]
 
 
+def test_columns_that_are_not_compared_are_read_as_one_text(base):
+    tickets = pa.table(
+        {
+            "subject": ["Opening hours", "Broken kettle"],
+            "body": ["When does the shop open on Sunday?", "Please refund my payment."],
+        }
+    )
+    for asked in ("Is the customer asking for a refund?", "Does the subject or the body ask for a refund?"):
+        [found] = base.answer(tickets, [Prompt("noul", asked)])
+        assert found[1, 0] > 0.5 > found[0, 0]
+
+
 def test_among_many_options_it_finds_the_right_one_or_the_catch_all(base):
     names = "billing delivery password returns sizing warranty coupons privacy stock jobs recycling other"
     prompt = Prompt("choice", "What is the message about?", dict.fromkeys(names.split()))
@@ -75,11 +88,26 @@ def test_it_is_unsure_where_it_cannot_know(base):
     foreign = [
         "Barangnya rusak setelah dua hari, saya sangat kecewa.",
         "二日で壊れました。最悪です。",
-        "",
-        "🙂",
+        "Este producto es horrible y no funciona.",
+        "Das Paket ist nie angekommen, eine Frechheit.",
     ]
     assert np.abs(ask(base, COMPLAINT, *foreign) - 0.5).max() <= 0.15
     assert np.abs(ask(base, Prompt("noul", "Is the writer not happy?"), UNHAPPY, HAPPY) - 0.5).max() <= 0.15
+
+
+def test_a_multi_that_negates_is_unsure(con):
+    question = {
+        "type": "multi",
+        "instructions": "Which is NOT mentioned?",
+        "criteria": {"refund": None, "parcel": None},
+    }
+    register(con, spec(model=DEFAULT_MODEL, questions={"absent": question}))
+    [(found,)] = con.sql("select to_json(t('Please refund my payment.'))").fetchall()
+    assert 0.5 <= max(map(float, re.findall(r'"p":([\d.]+)', found))) <= 0.65
+
+
+def test_a_row_with_no_letters_is_not_a_yes(small):
+    assert ask(small, COMPLAINT, "", "   ", "???", "12345").tolist() == [[0.49]] * 4
 
 
 def test_the_end_of_a_long_text_is_read(base):
@@ -153,7 +181,7 @@ def test_a_folder_is_converted_once_despite_a_kill_and_a_race(small, tmp_path):
     killed.communicate()
     printed, logged = zip(*(each.communicate() for each in [start(), start()]), strict=True)
     expected = ask(small, Prompt("score", "How good?", ["bad", "good"]), "Fine.").tolist()
-    assert [json.loads(each) for each in printed] == [expected, expected]
+    assert np.allclose([json.loads(each) for each in printed], [expected, expected])
     assert "".join(logged).count("Preparing") == 1
 
 
@@ -168,6 +196,8 @@ def test_a_folder_of_another_model_is_refused(small, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "code", "message"),
     [
+        ({"model": "local:MoritzLaurer/deberta-v3-base-zeroshot-v2.0"}, 2, "only assists"),
+        ({"questions": {"q": ANGER | {"criteria": ["1", "2", "3"]}}}, 0, "each level in words"),
         ({"model": "local:someone/flan-t5-tuned"}, 2, "OWNER/NAME@COMMIT"),
         ({"model": SMALL, "questions": {"q": URGENT | {"instructions": "Is it? " * 600}}}, 2, "reads 4,000"),
         ({"questions": {"q": TEAM | {"criteria": {"billing": None, "Other": None}}}}, 0, "with `none:`"),

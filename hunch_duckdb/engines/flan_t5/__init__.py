@@ -11,6 +11,7 @@ from hunch_duckdb.engines.protocol import LocalEngine, Probabilities
 from hunch_duckdb.errors import EngineError
 from hunch_duckdb.files import digest
 from hunch_duckdb.spec.checks import Findings
+from hunch_duckdb.spec.models import DEFAULT_MODEL
 from hunch_duckdb.spec.project import Judgment
 from hunch_duckdb.spec.prompt import Prompt
 
@@ -75,4 +76,9 @@ class FlanT5(LocalEngine):
 
 
 def _checkpoint(model: str, base: Path) -> Checkpoint:
-    return Checkpoint.find(model.partition(":")[2], base)
+    checkpoint = Checkpoint.find(model.partition(":")[2], base)
+    if checkpoint.name == ENTAILMENT:
+        raise EngineError(
+            f"{ENTAILMENT} only assists a Flan-T5 model. Use {DEFAULT_MODEL}, which includes it."
+        )
+    return checkpoint

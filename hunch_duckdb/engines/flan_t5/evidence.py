@@ -1,18 +1,17 @@
 """What three models make of each row. `scaling.py` turns that into probabilities.
 
 Flan-T5 reads the row and the question. MiniLM says how much the row resembles each option, which also
-shortlists among many. For a yes/no question about one text, DeBERTa says whether the text entails it.
+shortlists among many. Unless a yes/no question compares columns, DeBERTa says if the text entails it.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 from hunch_duckdb.engines.encoder import Vectors
 from hunch_duckdb.engines.flan_t5 import wording
@@ -25,15 +24,18 @@ from hunch_duckdb.spec.prompt import Prompt
 from hunch_duckdb.spec.suggestions import is_catch_all
 
 Numbers = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 Tokens = list[int]
 
 SHORTLIST = 5
 _WINDOW, _OVERLAP = 320, 32
 """A longer row is read in windows of this many tokens."""
-_T5_END, _T5_UNKNOWN = 1, 2
+_T5_END = 1
 _DEBERTA_START, _DEBERTA_END = 1, 2
 _HYPOTHESIS_TOKENS = 160
 _NO_CONTENT = "N/A"
+_LEAST_ENGLISH = 0.01
+"""Among over a hundred languages, even a few words of English get more probability than this."""
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,9 @@ class Evidence:
     """DeBERTa's log odds, where it was asked."""
     needs_reasoning: bool
     """The question negates or compares numbers, which none of these models does reliably."""
-    letters_per_token: Numbers
-    """About 4 in English, under 3 in most other languages, and 0 where nothing can be read."""
+    readable: Mask
+    """Whether each row has a letter."""
+    english: Mask
     tokens: Numbers
     """How many each row has, up to a window's."""
 
@@ -63,6 +66,7 @@ class Models:
         self._checkpoints, self._minilm = (flan, deberta), minilm
         self._loaded: dict[Checkpoint, Model] = {}
         self._leans: dict[tuple[str, ...], float] = {}
+        self._languages: LanguageIdentifier | None = None
         self._lock = ForkSafeLock()
 
     def _model(self, checkpoint: Checkpoint) -> Model:
@@ -73,6 +77,9 @@ class Models:
 
     def evidence(self, states: pa.Table, prompts: Sequence[Prompt]) -> Iterator[Evidence]:
         rows = _Rows(self._model(self._checkpoints[0]), states)
+        texts = [" ".join(text[:1000] for text in row) for row in rows.texts]
+        readable = np.array([any(map(str.isalpha, text)) for text in texts], np.bool_)
+        english = np.array([self._is_english(text) for text in texts], np.bool_)
         tokens = np.array([len(windows[0]) for windows in rows.windows], np.float64)
         for prompt, (reading, similarity) in zip(prompts, self._similarities(states, prompts), strict=True):
             _, logits = _read(rows, prompt, similarity)
@@ -80,10 +87,10 @@ class Models:
             if prompt.type == "noul":
                 lean = self._lean(rows, prompt)
                 # Entailment is of one text. It misleads where columns are compared with each other.
-                if len(reading.columns) == 1:
+                if not wording.compares(prompt, reading.columns):
                     entailment = self._entailment(states.select(list(reading.columns)), prompt)
-            hard = reading.needs_reasoning and prompt.type != "score"
-            yield Evidence(logits, lean, similarity, entailment, hard, rows.letters_per_token, tokens)
+            hard = prompt.type != "score" and (reading.needs_reasoning or wording.negates_options(prompt))
+            yield Evidence(logits, lean, similarity, entailment, hard, readable, english, tokens)
 
     def hidden_states(self, states: pa.Table, prompts: Sequence[Prompt]) -> Iterator[Vectors]:
         rows = _Rows(self._model(self._checkpoints[0]), states)
@@ -96,6 +103,13 @@ class Models:
             if prompt.type == "choice":
                 found = np.where([is_catch_all(label) for label in prompt.labels], np.nan, found)
             yield reading, found
+
+    def _is_english(self, text: str) -> bool:
+        with self._lock:
+            if self._languages is None:
+                self._languages = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+        # Capitals look like no language at all.
+        return bool(dict(self._languages.rank(text.lower()))["en"] >= _LEAST_ENGLISH)
 
     def _lean(self, rows: "_Rows", prompt: Prompt) -> float:
         if (key := (wording.question(prompt, []), *rows.states.column_names)) not in self._leans:
@@ -117,23 +131,11 @@ class _Rows:
 
     def __init__(self, model: Model, states: pa.Table, *, headings: bool = True) -> None:
         self.model, self.states = model, states
-        self._texts = list(zip(*(column.to_pylist() for column in states.columns), strict=True))
+        self.texts = list(zip(*(column.to_pylist() for column in states.columns), strict=True))
         names = [model.tokenize(wording.heading(name)) if headings else [] for name in states.column_names]
-        self.windows = [_windows(names, [model.tokenize(text) for text in row]) for row in self._texts]
+        self.windows = [_windows(names, [model.tokenize(text) for text in row]) for row in self.texts]
         self.counts = np.array([len(each) for each in self.windows])
         self.starts = self.counts.cumsum() - self.counts
-
-    @cached_property
-    def letters_per_token(self) -> Numbers:
-        def of(row: Sequence[str]) -> float:
-            # Names, codes and numbers split badly in any language, so only words of letters alone count.
-            words = re.findall(r"\b[^\W\d_]{2,}\b", " ".join(text[:1000] for text in row).lower())
-            tokens = self.model.tokenize(" ".join(words))
-            if not tokens or tokens.count(_T5_UNKNOWN) > len(tokens) / 5:
-                return 0
-            return sum(map(len, words)) / len(tokens)
-
-        return np.array([of(row) for row in self._texts], np.float64)
 
 
 def _windows(headings: Sequence[Tokens], columns: Sequence[Tokens]) -> list[Tokens]:
@@ -174,7 +176,7 @@ def _read(rows: _Rows, prompt: Prompt, similarity: Numbers | None) -> tuple[Vect
     hidden, narrow = rows.model.run(
         [window + questions[tuple(shown)] for row, shown in pairs for window in row]
     )
-    hidden = np.add.reduceat(hidden, rows.starts) / rows.counts[:, None].astype(np.float32)
+    hidden = (np.add.reduceat(hidden, rows.starts) / rows.counts[:, None]).astype(np.float32)
     found = narrow.astype(np.float64)
     # What one window shows is in the row, but a score is of the row as a whole.
     if prompt.type == "noul":

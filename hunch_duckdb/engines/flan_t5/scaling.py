@@ -14,16 +14,16 @@ from hunch_duckdb.spec.prompt import Prompt
 class Scaling:
     # Fitted by benchmarks/default_engine.py.
     text_flan: float = 1.05
-    text_entailment: float = 0.815
-    text_similarity: float = 9.57
+    text_entailment: float = 0.841
+    text_similarity: float = 9.31
     text_bias: float = -1.64
-    columns_flan: float = 0.777
-    columns_bias: float = 1.75
-    few_flan: float = 0.479
-    few_similarity: float = 5.08
-    many_flan: float = 1.32
-    many_similarity: float = 11.3
-    score_flan: float = 0.684
+    columns_flan: float = 0.87
+    columns_bias: float = 1.92
+    few_flan: float = 0.487
+    few_similarity: float = 4.92
+    many_flan: float = 1.33
+    many_similarity: float = 11.1
+    score_flan: float = 0.685
 
     # Set, not fitted.
     none_similarity: float = 0.3
@@ -31,22 +31,18 @@ class Scaling:
     short_tokens: int = 40
     most: float = 0.99
     most_when_unsure: float = 0.65
-    foreign: float = 2.2
-    english: float = 2.7
-    """Letters for each token. Between the two, trust grows."""
+    yes_when_unreadable: float = 0.49
+    """Just under even, so that a blank row is not counted as a yes."""
 
     def probabilities(self, prompt: Prompt, evidence: Evidence) -> Probabilities:
         scores = self.scores(prompt, evidence)
         shares = np.exp(scores - np.logaddexp.reduce(scores, axis=1, keepdims=True))
         even = 1 / shares.shape[1]
-        unsure = self.most_when_unsure
-        most = np.interp(
-            evidence.letters_per_token,
-            [0, 0.1, self.foreign, self.english],
-            [even, unsure, unsure, self.most],
-        )
-        most = np.minimum(most, unsure if evidence.needs_reasoning else 1)[:, None]
-        return np.asarray(even + (shares - even) * (most - even) / (1 - even))[:, : prompt.width]
+        trusted = evidence.english[:, None] & (not evidence.needs_reasoning)
+        most = np.where(trusted, self.most, self.most_when_unsure)
+        shares = even + (shares - even) * (most - even) / (1 - even)
+        blank = self.yes_when_unreadable if prompt.type == "noul" else even
+        return np.where(evidence.readable[:, None], shares[:, : prompt.width], blank)
 
     def scores(self, prompt: Prompt, evidence: Evidence) -> Numbers:
         """Each label's log probability, give or take a constant."""
@@ -69,15 +65,15 @@ class Scaling:
         )
 
     def _log_odds(self, evidence: Evidence) -> Numbers:
-        flan = evidence.logits - evidence.lean
         if evidence.entailment is None:
-            return self.columns_flan * flan + self.columns_bias
+            # Empty columns are alike, so a true comparison never leans towards no.
+            return self.columns_flan * (evidence.logits - max(evidence.lean, 0)) + self.columns_bias
         # A long text has some word like the question's by chance, so its similarity counts for less.
         similarity = np.clip(np.nan_to_num(evidence.similarity) - 0.1, 0, 0.3)
         similarity *= np.minimum(1, self.short_tokens / evidence.tokens[:, None])
         # Each is compressed around its usual range, so that no one model can overrule the other two.
         return np.asarray(
-            self.text_flan * np.arcsinh(flan - 0.5)
+            self.text_flan * np.arcsinh(evidence.logits - evidence.lean - 0.5)
             + self.text_entailment * np.arcsinh((evidence.entailment[:, None] + 7) / 2)
             + self.text_similarity * similarity
             + self.text_bias

@@ -4,11 +4,17 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hunch_duckdb.engines.minilm.phrases import MULTI_OPTION, spaced
+from hunch_duckdb.engines.minilm.phrases import MULTI_OPTION, NEGATION, spaced
 from hunch_duckdb.spec.models import NONE_OPTION
 from hunch_duckdb.spec.prompt import Prompt
 
 LETTERS = "ABCDEFGHIJ"
+
+_COMPARING = re.compile(
+    r"\b(?:same|both|(?:these|the) two|each other|match|differ|duplicate|identical|equivalent|similar"
+    r"|paraphras|agree|consistent|contradict|entail|follow from|relevant|according)",
+    re.IGNORECASE,
+)
 
 
 def heading(column: str) -> str:
@@ -35,6 +41,28 @@ def context_and_question(prompt: Prompt) -> tuple[str, str]:
         return plain(context), f"{asked} Does this apply: {spaced(option)}?" if option else asked
     asked, is_multi, option = plain(instructions).partition(MULTI_OPTION)
     return (asked, f"Does this apply: {spaced(option)}") if is_multi else ("", asked)
+
+
+def compares(prompt: Prompt, columns: Sequence[str]) -> bool:
+    """Whether a question sets one column against another, or reads them all as one text."""
+    asked = context_and_question(prompt)[1]
+    named = sum(bool(re.search(rf"\b{re.escape(spaced(each))}\b", asked, re.IGNORECASE)) for each in columns)
+    # Names such as title_a and title_b are two of a kind.
+    kinds = {
+        re.sub(r"\b(?:[a-z]|left|right|first|second)\b|\d+", "", spaced(each).lower()).strip()
+        for each in columns
+    }
+    either = re.search(r"\bor\b", asked)
+    return len(columns) > 1 and bool(
+        _COMPARING.search(asked) or len(kinds) < len(columns) or (named > 1 and not either)
+    )
+
+
+def negates_options(prompt: Prompt) -> bool:
+    """A multi that asks which options do not apply."""
+    stem, is_multi, _ = plain(prompt.instructions).partition(MULTI_OPTION)
+    asked = context_and_question(prompt)[1].partition(MULTI_OPTION.strip())[0]
+    return bool(NEGATION.search(stem if is_multi else asked))
 
 
 def options(prompt: Prompt) -> list[str]:

@@ -21,7 +21,7 @@ _FILLER = frozenset(
     )
 )
 _WORD = re.compile(r"[^\W_]+(?:['\u2019][^\W_]+)?")
-_NEGATION = re.compile(
+NEGATION = re.compile(
     r"\b(?:no|not|non|never|nothing|neither|nor|without|cannot|except|unless|unrelated|irrelevant"
     r"|lacks?|lacking|absent|omits?|avoids?|free (?:of|from)|(?:other|rather) than|anything but)\b"
     r"|n['\u2019]t\b",
@@ -60,7 +60,7 @@ def read(prompt: Prompt, columns: Sequence[str]) -> Reading:
     if prompt.type != "noul":
         options = _options(prompt, [plain(description) for description in prompt.descriptions])
         # "Which is not mentioned?" turns the options round; "yes" and "no" say nothing by themselves.
-        turned = _NEGATION.search(question) or {"yes", "no"} <= {label.lower() for label in prompt.labels}
+        turned = NEGATION.search(question) or {"yes", "no"} <= {label.lower() for label in prompt.labels}
         hard = prompt.type == "score" or turned or any(_COMPARISON.search(whole) for whole, *_ in options)
         phrases = tuple(phrase for option in options for phrase in option)
         labels = tuple(label for label, option in enumerate(options) for _ in option)
@@ -70,13 +70,13 @@ def read(prompt: Prompt, columns: Sequence[str]) -> Reading:
     yes = [words for words in (_keywords(question), _keywords(true)) if words]
     # The no side often repeats the subject ("not about a refund"), which must not count against it.
     subject = {word for words in yes for word in words}
-    no = [word for word in _keywords(false) if word not in subject and not _NEGATION.search(word)]
+    no = [word for word in _keywords(false) if word not in subject and not NEGATION.search(word)]
     sides = [(words, 0) for words in yes or [[]]] + ([(no, 1)] if no else [])
     return Reading(
         about,
         tuple(" ".join(words) for words, _ in sides),
         tuple(label for _, label in sides),
-        any(pattern.search(f"{question} {true}") for pattern in (_NEGATION, _COMPARISON)),
+        any(pattern.search(f"{question} {true}") for pattern in (NEGATION, _COMPARISON)),
     )
 
 
@@ -88,7 +88,7 @@ def _options(prompt: Prompt, descriptions: list[str]) -> list[list[str]]:
     for label, description in zip(prompt.labels, descriptions, strict=True):
         name = "" if label == NONE_OPTION else spaced(label)
         whole = ": ".join(filter(None, (name, description)))
-        items = _LIST_BREAK.split(_NEGATION.split(description)[0])
+        items = _LIST_BREAK.split(NEGATION.split(description)[0])
         options.append(list(dict.fromkeys([whole, *filter(_keywords, (name, *items))])))
     return options
 
