@@ -62,6 +62,12 @@ def test_it_compares_one_column_with_another(base):
     pairs = pa.table({"first": first, "second": ["blue DX-200 cordless drill by Acme", "Oak dining table"]})
     [found] = base.answer(pairs, [Prompt("noul", "Do these two listings describe the same product?")])
     assert found[0, 0] > 0.5 > found[1, 0]
+    chat = {
+        "user_message": ["How do I reset my password?"] * 2,
+        "bot_reply": ["Click Forgot password on the login page.", "Our kettles come in three colours."],
+    }
+    [found] = base.answer(pa.table(chat), [Prompt("noul", "Does the reply answer the question?")])
+    assert found[0, 0] > found[1, 0] < 0.5
 
 
 def test_columns_that_are_not_compared_are_read_as_one_text(base):
@@ -71,7 +77,11 @@ def test_columns_that_are_not_compared_are_read_as_one_text(base):
             "body": ["When does the shop open on Sunday?", "Please refund my payment."],
         }
     )
-    for asked in ("Is the customer asking for a refund?", "Does the subject or the body ask for a refund?"):
+    for asked in (
+        "Is the customer asking for a refund?",
+        "Based on the subject and body, does the customer ask for a refund?",
+        "According to the email, does the customer want a refund?",
+    ):
         [found] = base.answer(tickets, [Prompt("noul", asked)])
         assert found[1, 0] > 0.5 > found[0, 0]
 
@@ -95,15 +105,23 @@ def test_it_is_unsure_where_it_cannot_know(base):
     assert np.abs(ask(base, Prompt("noul", "Is the writer not happy?"), UNHAPPY, HAPPY) - 0.5).max() <= 0.15
 
 
-def test_a_multi_that_negates_is_unsure(con):
+@pytest.mark.parametrize(
+    ("asked", "sure"),
+    [
+        ("Which is NOT mentioned?", False),
+        ("Which topics are missing?", False),
+        ("Which is mentioned? Do not guess.", True),
+    ],
+)
+def test_a_multi_is_unsure_when_its_question_negates(con, asked, sure):
     question = {
         "type": "multi",
-        "instructions": "Which is NOT mentioned?",
+        "instructions": asked,
         "criteria": {"refund": None, "parcel": None},
     }
     register(con, spec(model=DEFAULT_MODEL, questions={"absent": question}))
     [(found,)] = con.sql("select to_json(t('Please refund my payment.'))").fetchall()
-    assert 0.5 <= max(map(float, re.findall(r'"p":([\d.]+)', found))) <= 0.65
+    assert (max(map(float, re.findall(r'"p":([\d.]+)', found))) > 0.65) == sure
 
 
 def test_a_row_with_no_letters_is_not_a_yes(small):

@@ -50,6 +50,7 @@ class Evidence:
     """MiniLM's, to the yes side or to each label. NaN for a catch-all such as `other`."""
     entailment: Numbers | None
     """DeBERTa's log odds, where it was asked."""
+    relation: wording.Relation
     needs_reasoning: bool
     """The question negates or compares numbers, which none of these models does reliably."""
     readable: Mask
@@ -83,14 +84,13 @@ class Models:
         tokens = np.array([len(windows[0]) for windows in rows.windows], np.float64)
         for prompt, (reading, similarity) in zip(prompts, self._similarities(states, prompts), strict=True):
             _, logits = _read(rows, prompt, similarity)
-            lean, entailment = 0.0, None
-            if prompt.type == "noul":
+            lean, entailment, relation = 0.0, None, wording.relation(prompt, reading.columns)
+            # Entailment is of one text. It misleads where columns are compared with each other.
+            if prompt.type == "noul" and relation == "none":
                 lean = self._lean(rows, prompt)
-                # Entailment is of one text. It misleads where columns are compared with each other.
-                if not wording.compares(prompt, reading.columns):
-                    entailment = self._entailment(states.select(list(reading.columns)), prompt)
+                entailment = self._entailment(states.select(list(reading.columns)), prompt)
             hard = prompt.type != "score" and (reading.needs_reasoning or wording.negates_options(prompt))
-            yield Evidence(logits, lean, similarity, entailment, hard, readable, english, tokens)
+            yield Evidence(logits, lean, similarity, entailment, relation, hard, readable, english, tokens)
 
     def hidden_states(self, states: pa.Table, prompts: Sequence[Prompt]) -> Iterator[Vectors]:
         rows = _Rows(self._model(self._checkpoints[0]), states)

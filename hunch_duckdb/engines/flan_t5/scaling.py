@@ -14,15 +14,15 @@ from hunch_duckdb.spec.prompt import Prompt
 class Scaling:
     # Fitted by benchmarks/default_engine.py.
     text_flan: float = 1.05
-    text_entailment: float = 0.841
-    text_similarity: float = 9.31
-    text_bias: float = -1.64
-    columns_flan: float = 0.87
-    columns_bias: float = 1.92
+    text_entailment: float = 0.842
+    text_similarity: float = 9.24
+    text_bias: float = -1.63
+    columns_flan: float = 0.914
+    columns_same: float = 2.36
     few_flan: float = 0.487
-    few_similarity: float = 4.92
-    many_flan: float = 1.33
-    many_similarity: float = 11.1
+    few_similarity: float = 4.93
+    many_flan: float = 1.32
+    many_similarity: float = 11.2
     score_flan: float = 0.685
 
     # Set, not fitted.
@@ -66,8 +66,8 @@ class Scaling:
 
     def _log_odds(self, evidence: Evidence) -> Numbers:
         if evidence.entailment is None:
-            # Empty columns are alike, so a true comparison never leans towards no.
-            return self.columns_flan * (evidence.logits - max(evidence.lean, 0)) + self.columns_bias
+            # Flan-T5 calls two things the same only when they are almost identical.
+            return self.columns_flan * evidence.logits + self.columns_same * (evidence.relation == "same")
         # A long text has some word like the question's by chance, so its similarity counts for less.
         similarity = np.clip(np.nan_to_num(evidence.similarity) - 0.1, 0, 0.3)
         similarity *= np.minimum(1, self.short_tokens / evidence.tokens[:, None])

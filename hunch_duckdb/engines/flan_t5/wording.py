@@ -2,19 +2,21 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
-from hunch_duckdb.engines.minilm.phrases import MULTI_OPTION, NEGATION, spaced
+from hunch_duckdb.engines.minilm.phrases import MULTI_OPTION, NEGATION, question_sentences, spaced
 from hunch_duckdb.spec.models import NONE_OPTION
 from hunch_duckdb.spec.prompt import Prompt
 
 LETTERS = "ABCDEFGHIJ"
 
-_COMPARING = re.compile(
-    r"\b(?:same|both|(?:these|the) two|each other|match|differ|duplicate|identical|equivalent|similar"
-    r"|paraphras|agree|consistent|contradict|entail|follow from|relevant|according)",
-    re.IGNORECASE,
-)
+Relation = Literal["none", "same", "other"]
+"""What a question asks about its columns: nothing, whether they are the same, or how else they relate."""
+
+_SAME = re.compile(r"\b(?:same|match|duplicate|identical|equivalent|similar|paraphras)")
+_PLURAL = re.compile(r"^(?:do|are)\b|\b(?:both|two|pair|each other)\b")
+_RELATING = re.compile(r"\b(?:answer|agree|consistent|contradict|entail|follow from|respon[ds])")
+_SIDE = re.compile(r"\b(?:[a-z]|left|right|first|second)\b|\d+")
 
 
 def heading(column: str) -> str:
@@ -43,26 +45,25 @@ def context_and_question(prompt: Prompt) -> tuple[str, str]:
     return (asked, f"Does this apply: {spaced(option)}") if is_multi else ("", asked)
 
 
-def compares(prompt: Prompt, columns: Sequence[str]) -> bool:
-    """Whether a question sets one column against another, or reads them all as one text."""
-    asked = context_and_question(prompt)[1]
-    named = sum(bool(re.search(rf"\b{re.escape(spaced(each))}\b", asked, re.IGNORECASE)) for each in columns)
+def relation(prompt: Prompt, columns: Sequence[str]) -> Relation:
+    """Columns that are not related to each other are read as one text, like a subject and a body."""
+    if len(columns) < 2:
+        return "none"
+    asked, names = context_and_question(prompt)[1].lower(), [spaced(each).lower() for each in columns]
+    words = set(re.findall(r"\w{3,}", asked))
+    named = sum(not words.isdisjoint(name.split()) for name in names) > 1
     # Names such as title_a and title_b are two of a kind.
-    kinds = {
-        re.sub(r"\b(?:[a-z]|left|right|first|second)\b|\d+", "", spaced(each).lower()).strip()
-        for each in columns
-    }
-    either = re.search(r"\bor\b", asked)
-    return len(columns) > 1 and bool(
-        _COMPARING.search(asked) or len(kinds) < len(columns) or (named > 1 and not either)
-    )
+    paired = len({_SIDE.sub("", name).strip() for name in names}) < len(names)
+    if _SAME.search(asked) and (named or paired or _PLURAL.search(asked)):
+        return "same"
+    return "other" if named or paired or _SAME.search(asked) or _RELATING.search(asked) else "none"
 
 
 def negates_options(prompt: Prompt) -> bool:
     """A multi that asks which options do not apply."""
-    stem, is_multi, _ = plain(prompt.instructions).partition(MULTI_OPTION)
-    asked = context_and_question(prompt)[1].partition(MULTI_OPTION.strip())[0]
-    return bool(NEGATION.search(stem if is_multi else asked))
+    stem, is_multi, _ = " ".join(context_and_question(prompt)).partition(MULTI_OPTION.strip())
+    asked = question_sentences(stem)
+    return bool(is_multi and (NEGATION.search(asked) or re.search(r"\b(?:missing|left out)\b", asked)))
 
 
 def options(prompt: Prompt) -> list[str]:

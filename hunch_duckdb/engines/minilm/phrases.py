@@ -56,7 +56,7 @@ def read(prompt: Prompt, columns: Sequence[str]) -> Reading:
             text = text.replace(f"`{column}`", "it")
         return text
 
-    question = _question(plain(_asked(prompt.instructions)))
+    question = question_sentences(plain(_asked(prompt.instructions)))
     if prompt.type != "noul":
         options = _options(prompt, [plain(description) for description in prompt.descriptions])
         # "Which is not mentioned?" turns the options round; "yes" and "no" say nothing by themselves.
@@ -102,7 +102,7 @@ def _asked(instructions: Any) -> Any:
     return instructions
 
 
-def _question(text: str) -> str:
+def question_sentences(text: str) -> str:
     """A multi's option; else the sentences that end in a question mark; else all of it."""
     if MULTI_OPTION in text:
         return text.rpartition(MULTI_OPTION)[2]
