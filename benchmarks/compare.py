@@ -61,7 +61,7 @@ def server_counts(url):
         return json.load(reply)
 
 
-class MetricsDatabase:
+class Workspace:
     """One product's folder for one workload: rows, specs, a dbt project and a store."""
 
     def __init__(self, side, workload, rows, folder, url):
@@ -168,18 +168,18 @@ def duration(seconds):
     return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"
 
 
-def median(db, interface, repeats):
+def median(workspace, interface, repeats):
     """A run that takes seconds varies little, and is not repeated."""
-    times = [db.seconds(interface)]
+    times = [workspace.seconds(interface)]
     while len(times) < repeats and sum(times) < 5:
-        times.append(db.seconds(interface))
+        times.append(workspace.seconds(interface))
     return statistics.median(times)
 
 
 @contextmanager
-def benches(sides, workload, rows, *server_options):
+def workspaces(sides, workload, rows, *server_options):
     with tempfile.TemporaryDirectory() as folder, loopback(*server_options) as url:
-        yield [MetricsDatabase(side, workload, rows, Path(folder, side), url) for side in sides], url
+        yield [Workspace(side, workload, rows, Path(folder, side), url) for side in sides], url
 
 
 def beside_the_peer(options):
@@ -199,9 +199,9 @@ def beside_the_peer(options):
         ):
             if not (timed := [each for each in timed if each in (options.interface or timed)]):
                 continue
-            with benches(SIDES, workload, rows) as (pair, url):
+            with workspaces(SIDES, workload, rows) as (pair, url):
                 for interface in timed:
-                    ours, peer = (median(db, interface, options.repeats) for db in pair)
+                    ours, peer = (median(workspace, interface, options.repeats) for workspace in pair)
                     show(name, f"{rows:,}", interface, duration(ours), duration(peer), f"{peer / ours:.1f}")
                 assert workload.share_stored < 1 or server_counts(url)["received"] == 0
 
@@ -215,8 +215,8 @@ def asking(options):
         ("100 ms, 80 a second", ["--latency", "0.1", "--limit", "80"], {"ours": 4_000, "peer": 1_500}),
     ):
         for side in SIDES:
-            with benches([side], empty, rows[side], *server_options) as ([db], url):
-                seconds, counts = db.seconds("SQL"), server_counts(url)
+            with workspaces([side], empty, rows[side], *server_options) as ([workspace], url):
+                seconds, counts = workspace.seconds("SQL"), server_counts(url)
             refused = counts["refused"] / counts["received"]
             show(server, side, f"{rows[side]:,}", f"{rows[side] / seconds:,.0f}", f"{refused:.1%}")
 
@@ -236,10 +236,10 @@ def scaling(options):
     ):
         if options.workload and name not in options.workload:
             continue
-        with benches(["ours"], WORKLOADS[name], rows) as ([db], _):
+        with workspaces(["ours"], WORKLOADS[name], rows) as ([workspace], _):
             for interface in (each for each in interfaces if each in (options.interface or interfaces)):
-                seconds = median(db, interface, min(options.repeats, 3))
-                show(name, f"{rows:,}", interface, duration(seconds), f"{db.peak_megabytes:,.0f} MB")
+                seconds = median(workspace, interface, min(options.repeats, 3))
+                show(name, f"{rows:,}", interface, duration(seconds), f"{workspace.peak_megabytes:,.0f} MB")
 
 
 PARTS = {"peer": beside_the_peer, "asking": asking, "scaling": scaling}

@@ -69,7 +69,12 @@ def in_the_support_example():
 
 def with_support_messages():
     shutil.copytree(SUPPORT, Path.cwd(), ignore=BUILT, dirs_exist_ok=True)
-    shutil.copy("seeds/messages.csv", ".")
+    # The local model's time grows with rows and questions, so this keeps few of both.
+    lines = Path("seeds/messages.csv").read_text(encoding="utf-8").splitlines(keepends=True)
+    Path("messages.csv").write_text("".join(lines[:41]), encoding="utf-8")
+    Path("seeds/messages.csv").write_text("".join(lines[:211]), encoding="utf-8")
+    spec = Path("hunch/triage.yml")
+    spec.write_text(spec.read_text(encoding="utf-8").partition("  wants_refund:")[0], encoding="utf-8")
 
 
 STARTS = {
@@ -84,7 +89,7 @@ RUN = [page for page in sorted(ROOT.glob("docs/*.md")) if any(blocks(page)) and 
 
 @pytest.mark.parametrize("page", RUN, ids=lambda page: page.stem)
 def test_the_examples_run(page, engine, tmp_path, monkeypatch, request):
-    if page.stem in STARTS:
+    if STARTS.get(page.stem) is in_the_support_example:
         request.getfixturevalue("support_answers")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")

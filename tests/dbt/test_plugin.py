@@ -156,9 +156,9 @@ def test_a_cancelled_command_stops_asking(project, engine, monkeypatch):
     )
 
     async def fail_once_both_are_asking(call, reply):
-        while call.text == "fails" and len(engine.calls) < 5:
-            await asyncio.sleep(0.01)
-        return error(422) if call.text == "fails" else await asyncio.sleep(0.1)
+        if call.text == "fails":
+            return error(503 if len(engine.calls) < 5 else 422)
+        await asyncio.sleep(0.1)
 
     engine.fault = fail_once_both_are_asking
     assert project.dbt("run", "--fail-fast", "--select", "long", "broken").exit_code == 1
