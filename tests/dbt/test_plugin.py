@@ -158,7 +158,7 @@ def test_a_cancelled_command_stops_asking(project, engine, monkeypatch):
     async def fail_once_both_are_asking(call, reply):
         if call.text == "fails":
             return error(503 if len(engine.calls) < 5 else 422)
-        await asyncio.sleep(0.1)
+        return await asyncio.sleep(0.1)
 
     engine.fault = fail_once_both_are_asking
     assert project.dbt("run", "--fail-fast", "--select", "long", "broken").exit_code == 1
