@@ -1,12 +1,7 @@
 import os
-import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import duckdb
 import pytest
-from filelock import FileLock
 from hypothesis import settings
 
 from hunch_duckdb.remote.budget import process_budget
@@ -35,19 +30,6 @@ def isolated(monkeypatch, tmp_path):
 @pytest.fixture
 def store_path(tmp_path):
     return tmp_path / ".hunch" / "store.duckdb"
-
-
-@pytest.fixture
-def support_answers(store_path, tmp_path_factory, worker_id):
-    """A store with the support example's answers. They take a minute, so every worker shares one run."""
-    base = tmp_path_factory.getbasetemp()
-    shared = (base if worker_id == "master" else base.parent) / "support"
-    with FileLock(shared.with_suffix(".lock")):
-        if not shared.exists():
-            spec = Path(__file__).parents[1] / "examples/support/hunch/triage.yml"
-            subprocess.run([sys.executable, "-m", "hunch_duckdb", "run", spec], check=True)
-            shutil.copytree(store_path.parent, shared)
-    shutil.copytree(shared, store_path.parent, dirs_exist_ok=True)
 
 
 @pytest.fixture

@@ -75,3 +75,9 @@ class DbtProject:
 
     def connect(self, database="warehouse.duckdb"):
         return duckdb.connect(self.folder / database)
+
+
+def keep_rows(path, count, *others):
+    """The default engine takes a minute for all of the support example."""
+    lines = path.read_text(encoding="utf-8").splitlines(keepends=True)
+    path.write_text("".join(lines[n] for n in [*range(count + 1), *others]), encoding="utf-8")

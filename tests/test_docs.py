@@ -14,7 +14,7 @@ from markdown_it import MarkdownIt
 
 import hunch_duckdb
 from hunch_duckdb.cli import main
-from tests.dbt_support import BUILT, DbtProject
+from tests.dbt_support import BUILT, DbtProject, keep_rows
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/*.md")]
@@ -63,18 +63,18 @@ def wording(lines):
 
 def in_the_support_example():
     DbtProject.copy(SUPPORT, Path.cwd())
+    keep_rows(Path("seeds/messages.csv"), 100, 266)  # A page quotes row 266.
     identity = "-c user.name=test -c user.email=test@example.com -c commit.gpgsign=false"
     shell(f"git init -q && git add . && git {identity} commit -qm Start")
 
 
 def with_support_messages():
     shutil.copytree(SUPPORT, Path.cwd(), ignore=BUILT, dirs_exist_ok=True)
-    # The local model's time grows with rows and questions, so this keeps few of both.
-    lines = Path("seeds/messages.csv").read_text(encoding="utf-8").splitlines(keepends=True)
-    Path("messages.csv").write_text("".join(lines[:41]), encoding="utf-8")
-    Path("seeds/messages.csv").write_text("".join(lines[:211]), encoding="utf-8")
+    keep_rows(Path(shutil.copy("seeds/messages.csv", "messages.csv")), 30)
+    keep_rows(Path("seeds/messages.csv"), 210)
     spec = Path("hunch/triage.yml")
-    spec.write_text(spec.read_text(encoding="utf-8").partition("  wants_refund:")[0], encoding="utf-8")
+    one_question = spec.read_text(encoding="utf-8").partition("  wants_refund:")[0]
+    spec.write_text(one_question.replace("flan-t5-base", "flan-t5-small"), encoding="utf-8")
 
 
 STARTS = {
@@ -88,9 +88,10 @@ RUN = [page for page in sorted(ROOT.glob("docs/*.md")) if any(blocks(page)) and 
 
 
 @pytest.mark.parametrize("page", RUN, ids=lambda page: page.stem)
-def test_the_examples_run(page, engine, tmp_path, monkeypatch, request):
+def test_the_examples_run(page, engine, tmp_path, monkeypatch):
     if STARTS.get(page.stem) is in_the_support_example:
-        request.getfixturevalue("support_answers")
+        # These pages need the same answers, so they share a store.
+        monkeypatch.setenv("HUNCH_STORE", str(tmp_path.parent / "support" / "store.duckdb"))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.delenv("DBT_PROFILES_DIR", raising=False)

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.dbt_support import keep_rows
+
 REPOSITORY = Path(__file__).parents[2]
 NOT_SOURCE = shutil.ignore_patterns(
     ".*", "target", "logs", "dbt_packages", "__pycache__", "*.duckdb*", "dist"
@@ -48,10 +50,11 @@ def test_without_the_plugin_a_file_from_hunch_run_is_a_source_that_the_tests_gat
     assert "this needs the plugin" in run.results["routed"]["message"]
 
 
-def test_the_support_example_builds_and_shows_its_quality(project_at, tmp_path, support_answers):
+def test_the_support_example_builds_and_shows_its_quality(project_at, tmp_path):
     example = project_at(
         shutil.copytree(REPOSITORY / "examples/support", tmp_path / "support", ignore=NOT_SOURCE)
     )
+    keep_rows(example.folder / "seeds/messages.csv", 100)
     assert example.install_package().build().output.count("hunch met on decisions") == 9
     assert "wants_to_cancel" in example.dbt("show", "--select", "quality").output
 
