@@ -21,6 +21,7 @@ from typing import Any
 import duckdb
 import numpy as np
 
+from benchmarks.tasks import read_rows
 from hunch_duckdb import register, spec_yaml
 from hunch_duckdb.distill.guarantee import CONFIDENCE, lowest_act
 from hunch_duckdb.measure.macros import Macros
@@ -43,11 +44,6 @@ def hunch(*arguments: object) -> float:
     return time.perf_counter() - start
 
 
-def read(path: Path) -> list[dict[str, str]]:
-    with path.open(encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file))
-
-
 def write_spec(folder: Path, name: str, source: Path, questions: dict[str, Any], **more: str) -> Path:
     spec = {"judgment": name, "source": str(source), "key": "id", "state": "text", "questions": questions}
     spec["model"] = "local:minilm"
@@ -57,7 +53,7 @@ def write_spec(folder: Path, name: str, source: Path, questions: dict[str, Any],
 
 
 def intent_question(data: Path) -> dict[str, Any]:
-    intents = sorted({row["gold_intent"] for row in read(data / "banking77/train.csv")})
+    intents = sorted({row["gold_intent"] for row in read_rows(data / "banking77/train.csv")})
     return {"type": "choice", "instructions": "Which intent?", "criteria": dict.fromkeys(intents)}
 
 
@@ -112,7 +108,7 @@ def banking77(data: Path, work: Path) -> Iterator[Figure]:
 def nlupp(data: Path, work: Path) -> Iterator[Figure]:
     """As after `ask` and `review`: every row has a stored zero-shot answer, and 200 have gold."""
     messages = data / "nlupp-banking/messages.csv"
-    rows, asked = read(messages), json.loads((data / "nlupp-banking/questions.json").read_bytes())
+    rows, asked = read_rows(messages), json.loads((data / "nlupp-banking/questions.json").read_bytes())
     questions = {
         name: {"type": "noul", "instructions": text, "gold": f"gold_{name}"} for name, text in asked.items()
     }
@@ -136,7 +132,7 @@ def nlupp(data: Path, work: Path) -> Iterator[Figure]:
 
 def cascade(data: Path, work: Path) -> Iterator[Figure]:
     train, test = data / "banking77/train.csv", data / "banking77/test.csv"
-    truth = {row["text"]: row["gold_intent"] for row in read(train) + read(test)}
+    truth = {row["text"]: row["gold_intent"] for row in read_rows(train) + read_rows(test)}
     spec = write_spec(work, "taught", train, {"intent": intent_question(data)}, model=MODEL)
     with Loopback(keep_calls=False) as server:
         server.odds = lambda text, question: {
