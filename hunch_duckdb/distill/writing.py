@@ -86,7 +86,7 @@ def _moved(judgment: Judgment, folder: Path) -> dict[str, Any]:
         spec["source"] = f"{call[1]}({path(call[2])})" if call else path(source)
     for question in spec.get("questions", {}).values():
         if question.get("escalate"):
-            question["escalate"] = {"model": model(question["escalate"]["model"])}
+            question["escalate"] |= {"model": model(question["escalate"]["model"])}
     return spec
 
 

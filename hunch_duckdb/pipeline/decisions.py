@@ -49,6 +49,8 @@ class Decisions:
     distribution: Values | None = None
     """One column for each label, when it was wanted."""
     errors: dict[int, str] = field(default_factory=dict)
+    unsure: Mask | None = None
+    """Where the engine's own p, before anything adjusts it, is below the question's `below`."""
 
     @cached_property
     def unanswered(self) -> Mask:
@@ -93,6 +95,7 @@ def decide(
     else:
         value, p = summary[:, -1], summary[:, 0]
         label = np.fmax(summary[:, 1], 0).astype(np.int32)
+    unsure = p.round(DECIMALS) < question.below if question.below else None
     p = (p if path_p is None else p * path_p).round(DECIMALS)
     if question.act:
         route = (p >= np.array(question.act).take(label)).astype(np.int32)
@@ -102,7 +105,7 @@ def decide(
     if keep_distribution:
         every_label = np.column_stack([value, 1 - value]) if question.type == "noul" else found
         distribution = every_label.round(DECIMALS)
-    return Decisions(question, label, p, value, route, engine, (model,), distribution, dict(errors))
+    return Decisions(question, label, p, value, route, engine, (model,), distribution, dict(errors), unsure)
 
 
 def undecided(question: Question, rows: int, *, keep_distribution: bool) -> Decisions:

@@ -233,19 +233,44 @@ class _ReachedRows:
     def escalate(
         self, first: Mapping[str, Decisions], resolver: Resolver, *, trust_second: bool
     ) -> dict[str, Decisions]:
-        """Ask again where p is below `act`. The second answer wins if it meets `act`, or if it is trusted."""
-        unsure = {name: (first[name].route != _ACT) & ~first[name].unanswered for name in resolver.keys}
-        if self._path_p is not None and not trust_second:
-            # Where the chain alone keeps p under `act`, a second answer could not stand.
-            for name, rows in unsure.items():
-                rows &= self._path_p.round(DECIMALS) >= min(first[name].question.act or [0])
+        """Ask again where the first engine is unsure.
+
+        With `below`, the second answer always wins. Without, it wins if it meets `act`, or if it is trusted.
+        """
+        questions = [first[name].question for name in resolver.keys]
+        unsure = {each.name: self._unsure(first[each.name], trust_second) for each in questions}
+        if together := [each.name for each in questions if each.together]:
+            sent = np.logical_or.reduce([unsure[name] for name in together])
+            unsure |= {name: sent & ~first[name].unanswered for name in together}
+        promised = [each.name for each in questions if each.agreement]
+        if promised and resolver.engine.stored and not self._run.as_new_rows:
+            stored = self._stored(resolver)
+            unsure |= {name: unsure[name] | (stored[name] & ~first[name].unanswered) for name in promised}
         if not any(rows.any() for rows in unsure.values()):
             return {}
         escalated = {}
         for name, second in self.decide(resolver, unsure).items():
-            wins = trust_second | (second.route == _ACT) | second.unanswered
+            wins = bool(trust_second or second.question.below) | (second.route == _ACT) | second.unanswered
             escalated[name] = first[name].overridden(unsure[name] & wins, second)
         return escalated
+
+    def _unsure(self, first: Decisions, trust_second: bool) -> Mask:
+        if first.unsure is not None:
+            return first.unsure
+        rows: Mask = (first.route != _ACT) & ~first.unanswered
+        if self._path_p is not None and not trust_second:
+            # Where the chain alone keeps p under `act`, a second answer could not stand.
+            rows &= self._path_p.round(DECIMALS) >= min(first.question.act or [0])
+        return rows
+
+    def _stored(self, resolver: Resolver) -> dict[str, Mask]:
+        """By question name, the rows of the whole batch that the resolver's engine has answered already."""
+        stored = resolver.stored(self._states.keys, self._run)
+        if self._reached is not None:
+            for name, compact in stored.items():
+                stored[name] = np.zeros_like(self._reached)
+                stored[name][self._reached] = compact
+        return stored
 
 
 def _state_recipe(judgment: Judgment) -> tuple[object, ...]:

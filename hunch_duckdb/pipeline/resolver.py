@@ -16,7 +16,7 @@ from hunch_duckdb.remote.request import PendingRequest
 from hunch_duckdb.spec.project import Judgment
 from hunch_duckdb.spec.prompt import Prompt
 from hunch_duckdb.spec.questions import Question
-from hunch_duckdb.store.index import Values
+from hunch_duckdb.store.index import Keys, Values
 from hunch_duckdb.store.journal import StateKey
 from hunch_duckdb.store.reader import AnswerShape, Reader
 from hunch_duckdb.store.store import Store
@@ -76,6 +76,11 @@ class Resolver:
                 )
         errors = {key: _reasons(key, rows, states, run) for key, rows in missing.items()}
         return {name: Answers(found[key], errors.get(key, {})) for name, key in self.keys.items()}
+
+    def stored(self, keys: Keys, run: Run) -> dict[str, Mask]:
+        """By question name, which states have an answer. Nothing is asked or counted."""
+        found = run.lookup.find(self._shapes, keys) if run.lookup else self.reader.find(keys)
+        return {name: ~np.isnan(found[key][:, 0]) for name, key in self.keys.items()}
 
     def _look_up(
         self, states: States, run: Run, only: Mapping[str, Mask] | None

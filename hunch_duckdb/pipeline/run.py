@@ -43,6 +43,8 @@ class Run:
     on_missing: OnMissing = field(default_factory=Fetch)
     lookup: AnswerLookup | None = None
     """Where stored answers are looked up, if not in the pipeline's store."""
+    as_new_rows: bool = False
+    """Whether a cascade ignores its teacher's stored answers where it is sure, as a measurement should."""
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     node: str | None = None
     """The dbt node that the ledger charges."""

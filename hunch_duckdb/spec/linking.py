@@ -60,8 +60,11 @@ def _own(document: Document, spec: Spec) -> dict[str, Question]:
         findings = list(check_question(question_spec))
         for place, message in findings:
             document.report((*here, *place), message)
-        if question_spec.escalate and written.get("act") is None:
-            document.report((*here, "escalate"), "re-asks answers below `act`. Add an `act`.")
+        if (escalate := question_spec.escalate) and written["escalate"].get("below") is None:
+            if escalate.together or escalate.agreement:
+                document.report((*here, "escalate"), "`together` and `agreement` need `below`. Add it.")
+            elif written.get("act") is None:
+                document.report((*here, "escalate"), "needs a threshold. Add an `act`, or `below` here.")
         for question in () if findings else expand(name, question_spec):
             if question.name in questions:
                 document.report(here, f"another question makes {question.name!r} too. Rename one.")

@@ -36,6 +36,16 @@ class TwoSidedAct(SpecModel):
 
 class Escalate(SpecModel):
     model: Name
+    below: Threshold | None = Field(
+        default=None, description="It is asked when the first engine's own p is below this. By default, act."
+    )
+    together: StrictBool = Field(
+        default=False, description="The questions that have this are all asked when one of them is."
+    )
+    agreement: Annotated[float, Field(gt=0, lt=1, strict=True)] | None = Field(
+        default=None,
+        description="The share of rows promised to get this model's label. Its stored answers always stand.",
+    )
 
 
 class QuestionSpec(SpecModel):
@@ -50,7 +60,7 @@ class QuestionSpec(SpecModel):
     act: Threshold | TwoSidedAct | None = Field(
         default=None, description="The p needed to act without review."
     )
-    escalate: Escalate | None = Field(default=None, description="Who is asked again when p is below act.")
+    escalate: Escalate | None = Field(default=None, description="Who is asked again when p is low.")
     gold: Name | None = Field(default=None, description="The column that holds the right answer.")
 
 

@@ -132,7 +132,11 @@ class Judgment:
         """This changes with anything that can change an answer or its route, here or upstream."""
         settings = {"model", "state", "redact", "clip", "where", "chain"}
         deciding = self.spec.model_dump(mode="json", include=settings)
-        questions = [(q.name, q.prompt.wire, q.act, q.escalate) for q in self.questions.values()]
+        questions = [
+            (q.name, q.prompt.wire, q.act, q.escalate)
+            + ((q.below, q.together, bool(q.agreement)) if q.below else ())
+            for q in self.questions.values()
+        ]
         return digest([deciding, questions, [parent.version for parent in self.upstream]])
 
 

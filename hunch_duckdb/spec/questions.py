@@ -19,6 +19,10 @@ class Question:
     escalate: str | None = None
     multi: str | None = None
     option: str | None = None
+    below: float | None = None
+    """`escalate` is asked when the first engine's own p is below this. If None, `act` decides."""
+    together: bool = False
+    agreement: float | None = None
 
     @property
     def type(self) -> PromptType:
@@ -41,10 +45,9 @@ def expand(name: str, question: QuestionSpec) -> Iterator[Question]:
     def ask(name: str, prompt: Prompt, multi: str | None = None, option: str | None = None) -> Question:
         act = question.act
         sides = (act.yes, act.no) if isinstance(act, TwoSidedAct) else (act or 0,) * len(prompt.labels)
-        escalate = question.escalate.model if question.escalate else None
-        return Question(
-            name, prompt, prompt.labels, sides if act else None, question.gold, escalate, multi, option
-        )
+        escalate = question.escalate.model_dump() if question.escalate else {}
+        model, acts = escalate.pop("model", None), sides if act else None
+        return Question(name, prompt, prompt.labels, acts, question.gold, model, multi, option, **escalate)
 
     options = question.criteria if isinstance(question.criteria, Mapping) else {}
     if question.type == "multi":
