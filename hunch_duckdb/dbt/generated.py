@@ -84,6 +84,26 @@ def pending_changes(project_dir: Path, specs: Sequence[Path] = ()) -> list[Chang
     return [*changes, *_package_changes(project_dir)]
 
 
+def sync_after_edit(spec: Path) -> list[Change]:
+    """Update the macros that were generated from a spec's file, if there are any. Gives what was written."""
+    spec, applied = spec.resolve(), []
+    here = Path(os.environ.get("DBT_PROJECT_DIR", ".")).resolve()
+    for project_dir in dict.fromkeys([*spec.parents, here, *here.parents]):
+        if not (project_dir / "dbt_project.yml").is_file():
+            continue
+        folder = _macro_folder(project_dir) / "hunch"
+        headers = (_WRITTEN_FROM.match(_read(path) or "") for path in folder.glob("*.sql"))
+        origins = {(project_dir / json.loads(header[1])).resolve() for header in headers if header}
+        specs = origins & {spec, spec.parent}
+        # The files in hunch/ are loaded together, because they may read each other.
+        in_home = specs == {spec} and spec.parent == (project_dir / SPEC_FOLDER).resolve()
+        for change in pending_changes(project_dir, () if in_home else sorted(specs)) if specs else ():
+            if change.path.parent != folder or (change.text and change.path.exists()):
+                change.apply()
+                applied.append(change)
+    return applied
+
+
 def _package_changes(project_dir: Path) -> Iterator[Change]:
     """What would make the package that `hunch init --dbt` copied match this install."""
     if _VENDORED not in (_read(project_dir / "packages.yml") or ""):

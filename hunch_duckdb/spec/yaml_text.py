@@ -38,7 +38,7 @@ class Document:
         self.problems.append(Problem(self.label, line, f"{where}: {message}" if where else message))
 
 
-class _Loader(Composer, yaml.CSafeLoader):
+class Loader(Composer, yaml.CSafeLoader):
     """Only plain decimals, true, false and null are typed, so `no`, `007` and `1:30` stay text.
 
     libyaml parses, because PyYAML's own parser refuses a `?` inside braces. Python composes, because
@@ -59,7 +59,7 @@ for _name, _pattern in {
     "float": r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?|[0-9]e-[0-9]{1,2}",
     "merge": "<<",
 }.items():
-    _Loader.add_implicit_resolver(_TAG + _name, re.compile(rf"(?:{_pattern})\Z"), None)
+    Loader.add_implicit_resolver(_TAG + _name, re.compile(rf"(?:{_pattern})\Z"), None)
 
 
 def _is_verbatim(place: Place) -> bool:
@@ -81,7 +81,7 @@ def as_written(spec: object) -> Any:
 
 
 class _Builder:
-    def __init__(self, loader: _Loader, document: Document) -> None:
+    def __init__(self, loader: Loader, document: Document) -> None:
         self.loader, self.document = loader, document
         self.room = MAX_SPEC_BYTES
 
@@ -123,7 +123,7 @@ def parse_yaml(text: bytes | str, label: str, file: Path) -> Document:
         raise SpecError([Problem(label, None, f"a spec may be at most {MAX_SPEC_BYTES:,} bytes.")])
     document = Document(None, label, file.parent, file)
     try:
-        loader = _Loader(text)
+        loader = Loader(text)
         if (root := loader.get_single_node()) is not None:
             document.data = _Builder(loader, document).build(root, ())
     except yaml.MarkedYAMLError as error:
@@ -138,11 +138,11 @@ def parse_yaml(text: bytes | str, label: str, file: Path) -> Document:
     return document
 
 
-class _Dumper(yaml.SafeDumper):
+class Dumper(yaml.SafeDumper):
     """Quotes whatever this loader or any YAML 1.1 reader would take for something other than text."""
 
     def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
-        ours = _Loader("").resolve(kind, value, implicit)
+        ours = Loader("").resolve(kind, value, implicit)
         # Where the two disagree nothing is left implicit: text gets quotes, and a number its tag.
         return ours if ours == super().resolve(kind, value, implicit) else None
 
@@ -156,7 +156,7 @@ class _Dumper(yaml.SafeDumper):
         )
 
 
-_Dumper.add_representer(str, _Dumper.represent_text)
+Dumper.add_representer(str, Dumper.represent_text)
 
 
 def spec_yaml(spec: Mapping[str, Any]) -> str:
@@ -165,4 +165,4 @@ def spec_yaml(spec: Mapping[str, Any]) -> str:
         data = as_written(dict(spec))
     except (TypeError, ValueError, RecursionError) as error:
         raise SpecError([Problem("spec", None, f"a spec is a dict of JSON values ({error}).")]) from error
-    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110)
+    return yaml.dump(data, Dumper=Dumper, sort_keys=False, allow_unicode=True, width=110)

@@ -2,6 +2,8 @@ import html
 import json
 import shutil
 
+from hunch_duckdb.dbt.generated import sync_after_edit
+from hunch_duckdb.spec.editing import set_values
 from tests.specs import write_spec
 
 AWKWARD = "#} {{ 1/0 }} {% endmacro %} {# '\"\\ <b>&amp; *x* 🙂\n- a: b"
@@ -77,3 +79,15 @@ def test_sync_removes_only_what_it_wrote_for_a_spec_that_is_gone(project):
 def test_a_judgment_may_not_hide_one_of_dbts_macros(project):
     write_spec(project.folder / "hunch", judgment="source")
     assert "dbt has its own use for the name 'source'" in project.hunch("sync").output
+
+
+def test_syncing_after_an_edit_updates_only_the_macros_that_exist(project):
+    unsynced = write_spec(project.folder / "hunch", judgment="unsynced")
+    project.edit("hunch/routing/tone.yml", "Is it polite?", "Is it courteous?")
+    assert sync_after_edit(unsynced) == []
+    written = sync_after_edit(project.folder / "hunch/routing/tone.yml")
+    assert [change.path.name for change in written] == ["routing.sql", "routing.yml"]
+    set_values(triage := project.folder / "hunch/triage.yml", {("model",): "local:minilm"})
+    assert {change.path.stem for change in sync_after_edit(triage)} == {"followup", "triage"}
+    unsynced.unlink()
+    assert project.hunch("sync", "--check").exit_code == 0
