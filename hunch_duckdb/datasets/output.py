@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -145,7 +146,9 @@ def write_outputs(outputs: Sequence[Output], run: Run) -> int:
 
 def _write_drafts(drafts: dict[Path, Output], batches: JudgedBatches) -> int:
     rows, writers = 0, {}
-    with ExitStack() as open_files:
+    # One batch is written while the next is judged.
+    with ExitStack() as open_files, ThreadPoolExecutor(1) as thread:
+        writing: Future[None] = thread.submit(lambda: None)
         for dataset, judged in batches:
             rows += judged.size
             for draft, output in drafts.items():
@@ -154,7 +157,9 @@ def _write_drafts(drafts: dict[Path, Output], batches: JudgedBatches) -> int:
                     table = pa.table(columns | {name: judged.column(c) for name, c in output.answers.items()})
                     if draft not in writers:
                         writers[draft] = open_files.enter_context(pq.ParquetWriter(draft, table.schema))
-                    writers[draft].write_table(table)
+                    writing.result()
+                    writing = thread.submit(writers[draft].write_table, table)
+        writing.result()
     return rows
 
 

@@ -1,17 +1,19 @@
 """Reads a CSV or TSV file."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 from hunch_duckdb.errors import SourceError
 from hunch_duckdb.sources.csv_layout import find_layout, records
-from hunch_duckdb.sources.file import BATCH_CHARACTERS, BATCH_ROWS, ReadOptions, SourceFile, text_batch
+from hunch_duckdb.sources.file import BATCH_CHARACTERS, BATCH_ROWS, ReadOptions, SourceFile
 from hunch_duckdb.sources.formats import Location
 from hunch_duckdb.sources.names import fold
-from hunch_duckdb.sources.text import bounded_lines, open_text
+from hunch_duckdb.sources.text import line_blocks, open_text
 
 _EMPTY = "empty row{s} skipped"
 _HEADER = "repeated header line{s} skipped"
@@ -42,44 +44,57 @@ class _CsvFile:
         self._names = spelling.of(layout.header, f"{path}, line {layout.skip + 1}")
         self.titles = 0 if settings.skip is not None else layout.skip
         self._folded_header = [fold(name) for name in layout.header]
+        # Matches a first cell that is empty or the header's, among first cells that are joined by NUL.
+        around = rf"[\s{_AROUND_A_NAME}]*+"
+        self._filler_start = re.compile(f"\0{around}(?:{re.escape(self._folded_header[0])}{around})?\0")
         needed = [i for i, name in enumerate(self._names) if name in wanted and name != key]
         self._needed = needed or range(len(self._names))
 
     def batches(self, counts: Counter[str]) -> Iterator[Any]:
-        # One list for all the cells of a batch is much quicker to fill and convert than one for each row.
-        cells: list[str] = []
-        size, most_cells = 0, BATCH_ROWS * len(self._names)
-        for _, row in self._rows(counts):
-            cells += row
-            size += len("".join(row))
-            if len(cells) == most_cells or size > BATCH_CHARACTERS:
-                yield self._batch(cells)
-                cells, size = [], 0
-        yield self._batch(cells)
+        import pyarrow as pa
 
-    def _batch(self, cells: list[str]) -> Any:
+        row = pa.struct(dict.fromkeys(self._names, pa.string()))
+        pieces, rows, size = [], 0, 0
+        for group in self._groups(counts):
+            # Converting a few rows at a time is quicker, since they are still in the processor's cache.
+            pieces.append(pa.array(list(map(tuple, group.values())), row))
+            rows, size = rows + len(group), size + pieces[-1].get_total_buffer_size()
+            if rows >= BATCH_ROWS or size > BATCH_CHARACTERS:
+                yield self._batch(pa.concat_arrays(pieces))
+                pieces, rows, size = [], 0, 0
+        yield self._batch(pa.chunked_array(pieces, row).combine_chunks())
+
+    def _batch(self, rows: Any) -> Any:
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
         columns = {}
-        for i, name in enumerate(self._names):
-            # DuckDB and dbt read an empty cell as NULL.
-            column = [cell or None for cell in cells[i :: len(self._names)]]
+        for name, heading, cells in zip(self._names, self._folded_header, rows.flatten(), strict=True):
+            empty = pc.equal(cells, "")
             # Spreadsheets save columns that have neither a name nor a value.
-            if self._folded_header[i] or any(column):
-                columns[name] = column
-        return text_batch(list(columns), columns.values())
+            if heading or empty.false_count:
+                # DuckDB and dbt read an empty cell as NULL.
+                columns[name] = pc.if_else(empty, None, cells) if empty.true_count else cells
+        return pa.record_batch(columns)
 
-    def _rows(self, counts: Counter[str]) -> Iterator[tuple[int, list[str]]]:
-        """Each row's line number and cells, as many as the header has."""
-        layout, width = self._layout, len(self._names)
-        # A row that starts like this may be empty or a repeated header. Others need no closer look.
-        filler_starts = ("", self._folded_header[0])
+    def _groups(self, counts: Counter[str]) -> Iterator[dict[int, list[str]]]:
+        """Each row's cells by its line number, as many as the header has."""
+        layout = self._layout
         with open_text(self._path, layout.encoding) as text:
-            lines = bounded_lines(text, self._path)
-            lines = chain([next(lines, "").removeprefix("\ufeff")], lines)
-            parsed = records(lines, layout.delimiter, self._path, layout.skip, spaced=layout.spaced)
-            for line, cells in islice(parsed, 1, None):
-                plain = len(cells) == width and cells[0].strip(_AROUND_A_NAME).casefold() not in filler_starts
-                if plain or self._tidy(line, cells, counts):
-                    yield line, cells
+            blocks = line_blocks(text, self._path)
+            for group in records(blocks, layout.delimiter, self._path, layout.skip, spaced=layout.spaced):
+                group.pop(layout.skip + 1, None)
+                if self._are_plain(group.values()):
+                    yield group
+                else:
+                    yield {line: cells for line, cells in group.items() if self._tidy(line, cells, counts)}
+
+    def _are_plain(self, rows: Collection[list[str]]) -> bool:
+        """Whether all have the header's width, and none starts like an empty row or a repeated header."""
+        if set(map(len, rows)) != {len(self._names)}:
+            return False
+        starts = "\0".join(map(itemgetter(0), rows)).casefold()
+        return not self._filler_start.search(f"\0{starts}\0")
 
     def _tidy(self, line: int, cells: list[str], counts: Counter[str]) -> bool:
         """Gives a row the header's width, in place. False if it is to be skipped."""
@@ -108,6 +123,6 @@ class _CsvFile:
         return True
 
     def place_of(self, index: int) -> str:
-        for line, _ in islice(self._rows(Counter()), index, None):
+        for line in islice(chain.from_iterable(self._groups(Counter())), index, None):
             return f"{self._path}, line {line}"
         return f"{self._path}, row {index + 1}"

@@ -7,13 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec, module_from_spec
 from io import StringIO
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from hunch_duckdb.errors import SourceError
 from hunch_duckdb.sources.names import fold
-from hunch_duckdb.sources.text import bounded_lines, open_text
+from hunch_duckdb.sources.text import line_blocks, open_text
 from hunch_duckdb.spec.models import MAX_CELL_BYTES, CsvSettings
 
 _DELIMITERS = (",", ";", "\t", "|")
@@ -45,16 +45,29 @@ class CsvLayout:
 
 
 def records(
-    lines: Iterable[str], delimiter: str, path: Path, skip: int = 0, *, spaced: bool = False
-) -> Iterator[tuple[int, list[str]]]:
-    """Each record's first line number and its cells."""
-    reader = _csv.reader(islice(lines, skip, None), delimiter=delimiter, skipinitialspace=spaced, strict=True)
+    blocks: Iterable[list[str]], delimiter: str, path: Path, skip: int = 0, *, spaced: bool = False
+) -> Iterator[dict[int, list[str]]]:
+    """Each record's cells by its first line number, in groups of about one block of lines."""
+    is_full = False
+
+    def begin(block: list[str]) -> list[str]:
+        nonlocal is_full
+        is_full = True
+        return block
+
+    lines = islice(chain.from_iterable(map(begin, blocks)), skip, None)
+    reader = _csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced, strict=True)
+    group: dict[int, list[str]] = {}
     line = first = skip + 1
     try:
         for cells in reader:
-            yield line, cells
-            line = first + reader.line_num
+            group[line], line = cells, first + reader.line_num
+            if is_full:
+                yield group
+                group, is_full = {}, False
+        yield group
     except _csv.Error as error:
+        yield group
         if "limit" in str(error):
             raise SourceError(
                 f"{path}, line {line}: a cell is over the limit of {MAX_CELL_BYTES >> 20} MB. Shorten it, or "
@@ -70,7 +83,7 @@ def records(
 
 def find_layout(path: Path, settings: CsvSettings, wanted: Sequence[str]) -> CsvLayout:
     with open_text(path, settings.encoding) as text:
-        for _ in islice(bounded_lines(text, path), settings.skip or 0):
+        for _ in islice(line_blocks(text, path, size=0), settings.skip or 0):
             pass
         head, encoding = text.read(_HEAD_CHARACTERS).removeprefix("\ufeff"), text.encoding
     lines = list(islice(StringIO(head, newline=""), _HEAD_LINES))
@@ -90,7 +103,7 @@ def find_layout(path: Path, settings: CsvSettings, wanted: Sequence[str]) -> Csv
             spaced = _is_spaced(lines[line - 1 :], delimiter)
             best = fit, CsvLayout(encoding, delimiter, (settings.skip or 0) + line - 1, header, spaced)
     if best is None:
-        list(records(lines, ",", path))  # A broken quote is the likelier cause, and has its own message.
+        list(records([lines], ",", path))  # A broken quote is the likelier cause, and has its own message.
         below = f" below the {settings.skip} lines of `csv: {{skip}}`" if settings.skip else ""
         raise SourceError(f"{path} is empty{below}. It needs a header line that names the columns.")
     return best[1]
@@ -113,9 +126,9 @@ def _rows_by_line(lines: list[str], delimiter: str, path: Path) -> dict[int, lis
     start = 0
     while start < len(lines):
         with suppress(SourceError):
-            for start, cells in records(lines, delimiter, path, start, spaced=delimiter != " "):  # noqa: B020
-                if _filled(cells):
-                    rows[start] = cells
+            for group in records([lines], delimiter, path, start, spaced=delimiter != " "):
+                rows |= {line: cells for line, cells in group.items() if _filled(cells)}
+                start = max(group, default=start)
             break
         start += 1
     return rows

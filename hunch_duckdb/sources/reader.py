@@ -3,12 +3,12 @@
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import groupby
 from pathlib import Path
-from tempfile import SpooledTemporaryFile
+from tempfile import TemporaryFile
 from threading import Lock
+from typing import IO, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -24,11 +24,8 @@ _BYTES_IN_MEMORY = 2**25
 _BLANK = "row{s} kept with nothing in the spec's columns"
 
 
-@dataclass(frozen=True)
-class _SpooledBatch:
-    offset: int
-    size: int
-    schema: pa.Schema
+class _KeptBatch(NamedTuple):
+    load: Callable[[], pa.RecordBatch]
     first_row: int
     place_of: Callable[[int], str]
 
@@ -36,15 +33,14 @@ class _SpooledBatch:
 class Source:
     """A snapshot of a source's rows, so the rows that were checked are the rows that get asked.
 
-    Beyond 32 MB it lives in a private temporary file that has no name, and so cannot outlive the process.
+    Rows beyond 32 MB wait in a private temporary file that has no name, and so cannot outlive the process.
     """
 
     def __init__(self, files: Iterable[SourceFile], key: str | None, wanted: Sequence[str]) -> None:
         self._key = key
-        self._spooled: list[_SpooledBatch] = []
+        self._kept: list[_KeptBatch] = []
+        self._bytes = 0
         self._lock = Lock()
-        self._spool = SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115
-        weakref.finalize(self, self._spool.close)
         self.num_rows = 0
         columns: dict[str, None] = {}
         counts = Counter[str]()
@@ -55,7 +51,7 @@ class Source:
                 columns |= dict.fromkeys(batch.schema.names)
                 if batch.num_rows:
                     self._headers.setdefault(file.path, {}).update(dict.fromkeys(batch.schema.names))
-                    self._write(batch, first_row, file.place_of)
+                    self._keep(batch, first_row, file.place_of)
                     first_row += batch.num_rows
                     counts[_BLANK] += _count_blank(batch, [name for name in wanted if name != key])
             self.num_rows += first_row
@@ -70,7 +66,11 @@ class Source:
 
     def batches_with_nulls(self) -> Iterator[pa.RecordBatch]:
         """The same, with NULL wherever DuckDB would read one from the source."""
-        return map(self._load, self._spooled)
+        for kept in self._kept:
+            batch = kept.load()
+            present = set(batch.schema.names)
+            cells = [batch[n] if n in present else pa.nulls(len(batch), pa.string()) for n in self.columns]
+            yield pa.record_batch(cells, names=self.columns)
 
     def check(self, in_every_file: Sequence[str] = (), *, optional: Sequence[str] = ()) -> None:
         """Refuses a repeated key, or a column that only some files have.
@@ -91,12 +91,13 @@ class Source:
         if self._key not in self.columns or not self.num_rows:
             return
         # A copy, because a column would keep its whole batch in memory.
-        keys = pa.chunked_array([pa.concat_arrays([batch[self._key]]) for batch in self.batches()])
-        if pc.count_distinct(keys).as_py() == len(keys):
-            return
+        copies = [pa.concat_arrays([batch[self._key]]) for batch in self.batches_with_nulls()]
+        keys = pa.chunked_array(copies).fill_null("")
         # Codes count up in order of first appearance, so the first one out of step is the first repeat.
-        codes = keys.combine_chunks().dictionary_encode().indices
+        codes = pa.chunked_array([chunk.indices for chunk in keys.dictionary_encode().chunks])
         again = pc.index(pc.equal(codes, pa.arange(0, len(codes))), False).as_py()
+        if again < 0:
+            return
         value = keys[again].as_py()
         shown = repr(safe_excerpt(value, 40)) if value else "an empty cell"
         raise SourceError(
@@ -104,9 +105,9 @@ class Source:
             f"{self._place_of(codes[again].as_py())}. Give each row its own, or name another column as `key`."
         )
 
-    def _write(self, batch: pa.RecordBatch, first_row: int, place_of: Callable[[int], str]) -> None:
-        data = batch.serialize()
-        if data.size > MAX_CELL_BYTES:
+    def _keep(self, batch: pa.RecordBatch, first_row: int, place_of: Callable[[int], str]) -> None:
+        size = batch.get_total_buffer_size()
+        if size > MAX_CELL_BYTES:
             for name, cells in zip(batch.schema.names, batch.columns, strict=True):
                 row = pc.index(pc.greater(pc.binary_length(cells), MAX_CELL_BYTES), True).as_py()
                 if row >= 0:
@@ -114,28 +115,38 @@ class Source:
                         f"{place_of(first_row + row)}: the cell in {name!r} is over the limit of "
                         f"{MAX_CELL_BYTES >> 20} MB. Shorten it, or look for a stray quote."
                     )
-        self._spooled.append(_SpooledBatch(self._spool.tell(), data.size, batch.schema, first_row, place_of))
+        self._bytes += size
+        load = (lambda: batch) if self._bytes <= _BYTES_IN_MEMORY else self._spill(batch)
+        self._kept.append(_KeptBatch(load, first_row, place_of))
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        file = TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        return file
+
+    def _spill(self, batch: pa.RecordBatch) -> Callable[[], pa.RecordBatch]:
         try:
-            self._spool.write(data)
+            file, lock, schema = self._file, self._lock, batch.schema
+            offset, size = file.tell(), file.write(batch.serialize())
+            file.flush()
         except OSError as error:
             raise SourceError(
                 f"The rows do not fit in the temporary folder ({error}). Free some space, or set TMPDIR."
             ) from error
 
-    def _load(self, spooled: _SpooledBatch) -> pa.RecordBatch:
-        with self._lock:
-            self._spool.seek(spooled.offset)
-            data = self._spool.read(spooled.size)
-        batch = pa.ipc.read_record_batch(pa.py_buffer(data), spooled.schema)
-        present = set(spooled.schema.names)
-        cells = [batch[n] if n in present else pa.nulls(len(batch), pa.string()) for n in self.columns]
-        return pa.record_batch(cells, names=self.columns)
+        def load() -> pa.RecordBatch:
+            with lock:
+                file.seek(offset)
+                return pa.ipc.read_record_batch(pa.py_buffer(file.read(size)), schema)
+
+        return load
 
     def _place_of(self, row: int) -> str:
-        for spooled, batch in zip(self._spooled, self.batches(), strict=True):
-            if row < len(batch):
-                return spooled.place_of(spooled.first_row + row)
-            row -= len(batch)
+        for kept in self._kept:
+            if row < (size := len(kept.load())):
+                return kept.place_of(kept.first_row + row)
+            row -= size
         raise IndexError(row)
 
 

@@ -5,8 +5,8 @@ import json
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
-from io import TextIOWrapper
+from io import StringIO, TextIOWrapper
+from itertools import chain
 from pathlib import Path
 
 from hunch_duckdb.errors import SourceError
@@ -15,15 +15,22 @@ from hunch_duckdb.spec.models import MAX_CELL_BYTES
 MAX_ROW_BYTES = 4 * MAX_CELL_BYTES
 
 
-def bounded_lines(text: TextIOWrapper, path: Path) -> Iterator[str]:
-    """The lines of a file. One that is too long is refused before it can fill memory."""
-    for number, line in enumerate(iter(partial(text.readline, MAX_ROW_BYTES + 1), ""), 1):
-        if len(line) > MAX_ROW_BYTES:
+def line_blocks(text: TextIOWrapper, path: Path, size: int = 2**16) -> Iterator[list[str]]:
+    """Whole lines, about `size` characters at a time. A line is refused before it can fill memory."""
+    number = 0
+    while block := text.read(size) + text.readline(MAX_ROW_BYTES + 1):
+        lines = StringIO(block if number else block.removeprefix("\ufeff"), newline="").readlines()
+        number += len(lines)
+        if lines and len(lines[-1]) > MAX_ROW_BYTES:
             raise SourceError(
                 f"{path}, line {number}: this line is over the limit of {MAX_ROW_BYTES >> 20} MB for a row, "
                 f"and {MAX_CELL_BYTES >> 20} MB for a cell. Shorten it, or give each row a line of its own."
             )
-        yield line
+        yield lines
+
+
+def bounded_lines(text: TextIOWrapper, path: Path) -> Iterator[str]:
+    return chain.from_iterable(line_blocks(text, path))
 
 
 @contextmanager
