@@ -14,24 +14,42 @@
 {%- endmacro %}
 
 
+{# `Top up` and `top-up` are how people type `top_up`. #}
+{% macro _loosely(text) -%}
+    regexp_replace(lower({{ text }}), '[\s\x{a0}_-]+', ' ', 'g')
+{%- endmacro %}
+
+
 {# A spelling that two labels share, such as `1` among `0:1` and `1:2`, means neither. #}
 {% macro _one_of(cell, labels, levels=true) %}
     {%- set labels = labels | map("string") | list -%}
-    {%- set meanings = {} -%}
+    {%- set by_case, by_words = {}, {} -%}
     {%- for label in labels -%}
         {%- set level, text = label[:1], label[2:] | trim -%}
         {%- set is_level = levels and level.isdigit() and label[1:2] == ":" -%}
         {%- set short = [level, level ~ ".0", text, level ~ ": " ~ text] if is_level else [] -%}
-        {%- for spelling in ([label | trim] + short) | unique -%}
-            {%- do meanings.setdefault(spelling | lower, []).append([spelling, label]) -%}
+        {#- A spreadsheet saves `007` as `7`. -#}
+        {%- set number = [label.lstrip("0") or "0"] if label.isdigit() else [] -%}
+        {%- for spelling in ([label | trim] + short + number) | unique -%}
+            {%- set words = (spelling | lower | replace("_", " ") | replace("-", " ")).split() | join(" ") -%}
+            {%- do by_case.setdefault(spelling | lower, []).append(label) -%}
+            {%- do by_words.setdefault(words, []).append([spelling, label]) -%}
         {%- endfor -%}
     {%- endfor -%}
-    {%- set clear = [] -%}
-    {%- for found in meanings.values() if found | length == 1 -%}{%- do clear.append(found[0]) -%}{%- endfor -%}
+    {%- set loose, strict = [], [] -%}
+    {%- for found in by_words.values() -%}
+        {%- for pair in found if by_case[pair[0] | lower] | length == 1 -%}
+            {%- do (loose if found | length == 1 else strict).append(pair) -%}
+        {%- endfor -%}
+    {%- endfor -%}
     case
         when list_contains({{ hunch._texts(labels) }}, {{ cell }}) then {{ cell }}
-        else list_extract({{ hunch._texts(clear | map("last")) }}::varchar[], list_position(
-            [{% for spelling, _ in clear %}lower({{ hunch._text(spelling) }}), {% endfor %}''], lower({{ cell }})
+        {%- for spelling, label in strict %}
+        when lower({{ cell }}) = lower({{ hunch._text(spelling) }}) then {{ hunch._text(label) }}
+        {%- endfor %}
+        else list_extract({{ hunch._texts(loose | map("last")) }}::varchar[], list_position(
+            list_transform({{ hunch._texts(loose | map("first")) }}::varchar[], lambda _spelling: {{ hunch._loosely("_spelling") }}),
+            {{ hunch._loosely(cell) }}
         ))
     end
 {%- endmacro %}
@@ -39,7 +57,7 @@
 
 {% macro _spells(cell, label) -%}
     case
-        when lower({{ cell }}) = lower({{ label }}) then true
+        when {{ hunch._loosely(cell) }} = {{ hunch._loosely(label) }} then true
         when regexp_matches({{ label }}, '^[0-9]:') then list_contains(
             [{{ label }}[1], {{ label }}[1] || '.0', lower({{ label }}[3:]), {{ label }}[1] || ': ' || lower({{ label }}[3:])],
             lower({{ cell }})

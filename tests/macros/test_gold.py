@@ -114,3 +114,15 @@ def test_a_bare_yes_or_no_label_reads_boolean_gold(measure):
 def test_a_float_probability_falls_in_the_bin_that_it_reads_as(measure):
     columns = {"x": [0.7, 0.61], "gold": [True, False]}
     assert measure("calibration_error", columns, p_yes="x::float")[0]["value"] == pytest.approx(0.455)
+
+
+@pytest.mark.parametrize("labels", [None, ["top_up", "card"]])
+def test_spaces_hyphens_and_underscores_are_alike(measure, labels):
+    cells = ["Top up", "top-up", "TOP \u00a0UP", "Card|Top up", "Card"]
+    assert marks(measure, choice("top_up"), cells, labels=labels) == [True] * 4 + [False]
+
+
+def test_a_loose_spelling_must_fit_only_one_label(measure):
+    labels = ["top_up", "top-up", "1", "007"]
+    found = marks(measure, choice("top_up"), ["Top_Up", "Top-Up", "Top up", "-1", "7"], labels=labels)
+    assert found == [True, False, "invalid", "invalid", False]
