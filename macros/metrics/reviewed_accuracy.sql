@@ -1,6 +1,9 @@
 {#
     Accuracy corrected by reviews. Rows fall into strata: those that agree with the answer key, those that disagree,
     and those it does not cover. Each is estimated from its random audits and weighted by its size.
+
+    People skip the hard rows, so leaving those out would flatter the model. A skipped audit counts as wrong, except
+    at the top of the interval, where it counts as right.
 #}
 {% macro reviewed_accuracy() %}{{ return(adapter.dispatch("reviewed_accuracy", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
 {% macro default__reviewed_accuracy(
@@ -14,6 +17,7 @@
             answer := {{ hunch._answer(answer, p_yes, review if gold is none else gold) }},
             review := ({{ review }}),
             audited := coalesce(lower({{ hunch._cell(kind) }}) = 'audit', false),
+            skipped := coalesce(lower({{ hunch._cell(kind) }}) = 'skipped', false),
             drawn_from := ({{ drawn_from or "null" }})::bigint,
             dropped := coalesce(lower({{ hunch._cell(verdict or "null") }}) in ('ambiguous', 'needs_context'), false)
         )
@@ -36,13 +40,14 @@
                 else status
             end as status,
             case _carried.correct when true then 'agree' when false then 'disagree' else 'unkeyed' end as stratum,
-            correct,
-            correct is not null and _carried._carried.audited as audited,
+            _carried._carried.skipped and stratum <> 'disagree' as skipped,
+            if(skipped, null, _on_review.correct) as correct,
+            skipped or (_on_review.correct is not null and _carried._carried.audited) as audited,
             _carried._carried.drawn_from as drawn_from
         from ({{ hunch._grade(
             "_on_key", "_carried.answer", "if(_carried.dropped, null, _carried.review)", "weight", "_group", "row_key",
             labels=labels, options=answer | list if answer is mapping else none, carry="_on_key"
-        ) }})
+        ) }}) as _on_review
     {%- endset -%}
     {%- set measure -%}
         {#-
@@ -52,7 +57,10 @@
             unless they record that their group was much smaller then.
         #}
         with drawn as (
-            select *, row_number() over in_order as draw, count(correct) over in_order >= 0.75 * draw as is_whole
+            select
+                *,
+                row_number() over in_order as draw,
+                count(*) filter (correct is not null or skipped) over in_order >= 0.75 * draw as is_whole
             from usable
             window in_order as (partition by _group, stratum order by md5(row_key::varchar) rows unbounded preceding)
         ),
@@ -91,16 +99,19 @@
                 stratum,
                 count(*) as stratum_rows,
                 count(correct) as reviewed,
-                count(*) filter (audited) as audits,
-                audits < least(10, max(all_audits)) and stratum <> 'disagree' as outgrown,
+                count(*) filter (audited) as drawn_rows,
+                count(correct) filter (audited) as audits,
+                drawn_rows < least(10, max(all_audits)) and stratum <> 'disagree' as outgrown,
                 sum(weight) as total,
                 sum(if(correct, weight, 0)) as known_right,
                 sum(if(correct is false, 0, weight)) as possibly_right,
-                sum(weight) filter (audited) as audited_total,
+                if(audits > 0, sum(weight) filter (audited), null) as audited_total,
                 sum(if(correct, weight, 0)) filter (audited) / nullif(audited_total, 0) as share,
+                sum(if(correct is false, 0, weight)) filter (audited) / nullif(audited_total, 0) as best_share,
                 {{ hunch._effective_size("audited_total", "sum(weight * weight) filter (audited)") }} as size,
-                audits < least(30, max(all_audits)) as lost_audits,
-                sum(if(correct, weight, 0)) filter (ever_audited) / nullif(sum(weight) filter (ever_audited), 0) as old_share
+                drawn_rows < least(30, max(all_audits)) as lost_audits,
+                if(count(correct) filter (ever_audited) > 0, sum(weight) filter (ever_audited), null) as old_total,
+                sum(if(correct, weight, 0)) filter (ever_audited) / nullif(old_total, 0) as old_share
             from sampled
             group by _group, stratum
         ),
@@ -129,6 +140,7 @@
             sum(stratum_rows)::bigint as "rows",
             sum(reviewed)::bigint as reviewed,
             sum(audits)::bigint as audits,
+            sum(drawn_rows - audits)::bigint as skipped,
             {#-
                 The plain Wilson interval covers as little as 84% with few audits and few errors, so it is widened by
                 half an audit. Nothing may contradict the reviewed rows, which makes a fully reviewed stratum exact.
@@ -136,7 +148,7 @@
             {%- for name, estimate in [
                 ("value", "share"),
                 ("low", hunch._wilson("share - 0.5 / size", "size", "-")),
-                ("high", hunch._wilson("share + 0.5 / size", "size", "+")),
+                ("high", hunch._wilson("best_share + 0.5 / size", "size", "+")),
             ] %}
             sum(least(possibly_right, greatest(known_right, total * {{ estimate }}))) / sum(total) as {{ name }},
             {%- endfor %}
@@ -153,5 +165,5 @@
         from counted
         group by _group
     {%- endset -%}
-    {{- hunch._report(graded, measure, ["value", "low", "high", "reviewed", "audits", "provisional"], group_by_columns) -}}
+    {{- hunch._report(graded, measure, ["value", "low", "high", "reviewed", "audits", "provisional", "skipped"], group_by_columns) -}}
 {% endmacro %}

@@ -6,7 +6,12 @@
 {% macro _with_verdicts(relation, reviews, question, key, state_hash, earlier, name) -%}
     {%- set moved = hunch._moved_verdicts(relation, reviews, key, state_hash, earlier) -%}
     {%- set matched = hunch.with_reviews(relation, "(from " ~ moved ~ " where matched)", question, key, state_hash, name) -%}
-    select * replace (if({{ name }} is null and {{ state_hash }} is not null, {{ name }}_lapsed, null) as {{ name }}_lapsed)
+    {#- Skipping a row does not clear its lapsed verdict. -#}
+    {%- set only_skipped = name ~ ".verdict = 'skipped' and " ~ name ~ "_lapsed.verdict <> 'skipped'" -%}
+    select * replace (
+        if({{ only_skipped }}, null, {{ name }}) as {{ name }},
+        if(({{ name }} is null or {{ only_skipped }}) and {{ state_hash }} is not null, {{ name }}_lapsed, null) as {{ name }}_lapsed
+    )
     from ({{ hunch.with_reviews(
         "(" ~ matched ~ ")", "(from " ~ moved ~ " where not matched)", question, key, name=name ~ "_lapsed"
     ) }})

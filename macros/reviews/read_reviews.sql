@@ -6,7 +6,7 @@
 #}
 {% macro read_reviews() %}{{ return(adapter.dispatch("read_reviews", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
 {% macro default__read_reviews(path) -%}
-{%- set columns = ["qid", "row_id", "state_hash", "verdict", "label", "kind", "drawn_from", "shown"] -%}
+{%- set columns = ["qid", "row_id", "state_hash", "verdict", "label", "kind", "drawn_from", "shown", "reviewer"] -%}
 {%- set cells -%}
 (
     with _file as (
@@ -60,8 +60,8 @@
 
 {# The cells of a verdict file, tidied and checked. #}
 {% macro _verdicts(cells) -%}
-{%- set dropping = ["ambiguous", "needs_context"] -%}
-{%- set verdicts = ["labeled", "confirmed", "model_right", "key_right", "both_ok", "spec_right", "against_right"] + dropping -%}
+{%- set unlabelled = ["ambiguous", "needs_context", "skipped"] -%}
+{%- set verdicts = ["labeled", "confirmed", "model_right", "key_right", "both_ok", "spec_right", "against_right"] + unlabelled -%}
 (
     select * from (
         select
@@ -69,8 +69,7 @@
             {#- A key may start with a space, unless one follows every delimiter. #}
             {%- set key = "if(state_hash like ' %' and row_id like ' %', row_id[2:], row_id)" %}
             {%- for column, cell in [("qid", hunch._cell("qid")), ("row_id", key), ("label", "label")] %}
-            {#- Undoes the apostrophe that keeps a spreadsheet from running the cell. #}
-            regexp_replace(coalesce({{ cell }}, ''), '^''(''*(?:[\t\r\n]| *[=@+-]))', '\1') as {{ column }},
+            {{ hunch._unescaped(cell) }} as {{ column }},
             {%- endfor %}
             {%- for column in ["state_hash", "verdict", "kind"] %}
             coalesce(lower({{ hunch._cell(column) }}), '') as {{ column }},
@@ -78,7 +77,8 @@
             try_cast(if(
                 regexp_full_match(trim(drawn_from), '\d{1,3}(\D\d{3})+'), regexp_replace(drawn_from, '\D', '', 'g'), drawn_from
             ) as bigint) as drawn_from,
-            coalesce(shown, '') as shown
+            coalesce(shown, '') as shown,
+            {{ hunch._unescaped(hunch._cell("reviewer")) }} as reviewer
         from {{ cells }}
     )
     where case
@@ -87,10 +87,16 @@
         when state_hash = 'state_hash' then false
         when not list_contains({{ hunch._texts(verdicts) }}, verdict)
             then error('line ' || line || ' needs one of the verdicts {{ verdicts | join(", ") }}')
-        when {{ hunch._cell("label") }} is null and not list_contains({{ hunch._texts(dropping) }}, verdict)
+        when {{ hunch._cell("label") }} is null and not list_contains({{ hunch._texts(unlabelled) }}, verdict)
             then error('line ' || line || ' has no label')
         when qid = '' then error('line ' || line || ' has no qid')
         else true
     end
 )
+{%- endmacro %}
+
+
+{# Undoes the apostrophe that keeps a spreadsheet from running the cell. #}
+{% macro _unescaped(cell) -%}
+    regexp_replace(coalesce({{ cell }}, ''), '^''(''*(?:[\t\r\n]| *[=@+-]))', '\1')
 {%- endmacro %}

@@ -111,3 +111,37 @@ def test_the_interval_covers_the_truth(measure, record_property, accuracy, audit
     assert covered >= 0.93
     assert np.mean(high - low) < 2 / np.sqrt(audits)
     assert np.mean(value - truth) == pytest.approx(0, abs=0.015)
+
+
+@pytest.mark.parametrize("key", [AGREES, None])
+def test_skipped_audits_count_as_wrong_except_at_the_top_of_the_interval(estimate, key):
+    rest = [(70, key), (24, key, "x", "audit")]
+    skipped = estimate(*rest, (6, key, None, "skipped", "skipped"))
+    wrong, right = (estimate(*rest, (6, key, label, "audit")) for label in "yx")
+    assert (skipped["value"], skipped["audits"], skipped["skipped"]) == (pytest.approx(0.8), 24, 6)
+    assert (skipped["low"], skipped["high"]) == (wrong["low"], right["high"])
+
+
+def test_an_audit_with_nothing_but_skips_is_no_audit(estimate):
+    row = estimate((7, None), (3, None, None, "skipped", "skipped"))
+    assert (row["value"], row["provisional"]) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        (["1 skipped - audit"], [(None, "skipped"), None]),
+        (["9 skipped - audit"], [(None, "skipped"), None]),
+        (["1 labeled a uncertain", "1 skipped - audit"], [("a", "skipped"), ("a", "same_text")]),
+        (["1 labeled a audit", "1 skipped - audit"], [("a", "audit"), ("a", "same_text")]),
+        (["2 labeled a audit", "2 labeled b extra"], [("b", "same_text"), ("b", "audit")]),
+        (["1 labeled a audit", "2 labeled a audit", "1 labeled b contested"], [("b", "audit")] * 2),
+    ],
+)
+def test_what_two_copies_of_a_text_take_from_their_lines(macros, con, lines, expected):
+    """A line is a row's key, a verdict, a label and a kind."""
+    values = ", ".join(str((n, "q", "h", *line.split())) for n, line in enumerate(lines))
+    reviews = f"(from (values {values}) as t(line, qid, state_hash, row_id, verdict, label, kind))"
+    rows = macros.rows(con, "with_reviews", "range(1, 3)", reviews, "q", key="range", state_hash="'h'")
+    found = [row["review"] for row in sorted(rows, key=lambda row: row["range"])]
+    assert [each and (each["label"], each["kind"]) for each in found] == expected
