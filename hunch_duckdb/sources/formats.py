@@ -45,10 +45,13 @@ class Location(NamedTuple):
         return f"{self}, row {index + 1}"
 
 
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 FORMATS = (
     Format("csv_file", has_csv_settings=True),  # The first also takes every suffix that is not listed.
     Format("json_lines", (".jsonl", ".ndjson", ".json")),
     Format("tables", (".parquet", ".pq")),
+    Format("workbook", WORKBOOKS),
+    Format("workbook", call="xlsx", usage="xlsx(file:sheet)"),
     Format("tables", call="duckdb", usage="duckdb(file:table)"),
     Format("python_function", call="py", usage="py(file.py:function)"),
     Format("otel", call="otel"),
