@@ -4,8 +4,9 @@ import csv
 import io
 import json
 import re
-from collections.abc import Sequence
-from dataclasses import astuple, dataclass, fields
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -37,6 +38,8 @@ class Verdict:
 
 
 COLUMNS = [each.name for each in fields(Verdict)]
+DROPPING = ("ambiguous", "needs_context")
+"""The verdicts that take a row out of every measurement."""
 _REQUIRED = COLUMNS[:5]
 _HEADER = re.compile(r"""[^\r\n]*?(?:([,;\t|])[ "]*state_hash|state_hash[ "]*([,;\t|]))[^\r\n]*""", re.I)
 
@@ -129,33 +132,40 @@ def reviewed_questions(judgment: Judgment, verdicts: pa.Table) -> list[str]:
     ]
 
 
+def spreadsheet_safe(con: duckdb.DuckDBPyConnection, rows: Sequence[Sequence[str]]) -> list[list[str]]:
+    """The rows, with an apostrophe before each cell that a spreadsheet would run."""
+    safe = f"list_transform(cells, lambda cell: {spreadsheet_safe_sql('cell')})"
+    return [cells for (cells,) in con.from_arrow(pa.table({"cells": rows})).project(safe).fetchall()]
+
+
 class VerdictLog:
-    """Saves each verdict at once, and can take back its own."""
+    """Saves verdicts at once, and can take back its own."""
 
     def __init__(self, judgment: Judgment, con: duckdb.DuckDBPyConnection) -> None:
         self._judgment, self._con = judgment, con
         self._written: list[str] = []
 
-    def __len__(self) -> int:
-        return len(self._written)
+    def add(self, *verdicts: Verdict) -> None:
+        rows = spreadsheet_safe(self._con, [list(vars(each).values()) for each in verdicts])
+        with self._editing() as file:
+            lines = "".join(map(file.line, rows))
+            file.save(file.text + ("" if file.text.endswith(("\r", "\n")) else file.line_end) + lines)
+        self._written.append(lines)
 
-    def add(self, verdict: Verdict) -> None:
-        safe = f"select list_transform(?, lambda cell: {spreadsheet_safe_sql('cell')})"
-        [(cells,)] = self._con.execute(safe, [list(astuple(verdict))]).fetchall()
+    def undo(self) -> None:
+        """Remove what this log last wrote, leaving any lines that were added after it."""
+        with self._editing() as file:
+            before, found, after = file.text.rpartition(self._written[-1])
+            if found:
+                file.save(before + after)
+        self._written.pop()
+
+    @contextmanager
+    def _editing(self) -> Iterator[_File]:
         try:
-            file = _File(self._judgment)
-            line = file.line(cells)
-            file.save(file.text + ("" if file.text.endswith(("\r", "\n")) else file.line_end) + line)
+            yield _File(self._judgment)
         except (OSError, UnicodeError) as error:
             raise HunchError(
                 f"Cannot write {reviews_path(self._judgment)}: {error}. "
-                "Earlier verdicts are saved, but not this one."
+                "Earlier verdicts are saved, but not this change."
             ) from error
-        self._written.append(line)
-
-    def undo(self) -> None:
-        """Remove the last line that this log wrote, leaving any that were added after it."""
-        file = _File(self._judgment)
-        before, found, after = file.text.rpartition(self._written.pop())
-        if found:
-            file.save(before + after)

@@ -144,6 +144,37 @@ def test_one_of_many_options_can_be_typed(work):
     assert [v["label"] for v in work.verdicts] == ["o29"]
 
 
+@pytest.mark.parametrize("options", [3, 12])
+def test_an_audit_looks_the_same_whatever_the_model_and_the_key_say(work, options):
+    def shown(pick):
+        work.rows([(f"text{'.' * 80} pick={pick}", pick)])
+        output = work.hunch("review", "--list").output + work.hunch("review", keys="b/o1\n1uq").output
+        return [line for line in output.splitlines() if "pick=" not in line]
+
+    work.spec(questions={"team": GOLDEN_TEAM | {"criteria": {f"o{n}": None for n in range(options)}}})
+    assert shown("o1") == shown("o2")
+
+
+def test_a_skipped_audit_counts_as_wrong_until_it_is_answered(work):
+    work.rows([("p=0.9", "yes")] * 40)
+    work.spec(tests={"urgent": {"min_accuracy": 0.9}})
+    assert "2 skipped audits will count as wrong" in work.hunch("review", keys="ysysyyyyq").output
+    assert work.hunch("test").exit_code == 1
+    assert work.judgment["questions"]["urgent"]["accuracy"]["value"] == 6 / 8
+    assert "2 to review" in work.hunch("review", "--audit", "0", keys="yy").output
+    assert work.hunch("test").exit_code == 0
+
+
+def test_skipping_one_option_of_a_multi_counts_against_the_whole_set(work):
+    work.rows([("p=0.9", "a|b")] * 10)
+    multi = {"type": "multi", "instructions": "Which?", "criteria": {"a": None, "b": None}, "gold": "gold"}
+    work.spec(questions={"topics": multi})
+    work.hunch("review", "--audit", "4", keys="yyyy" + "ysyy")
+    work.hunch("test")
+    values = [each["accuracy"]["value"] for each in work.judgment["questions"].values()]
+    assert values == [0.75, 1, 0.75]
+
+
 def test_a_formula_is_saved_as_text_and_still_matches_its_row(work):
     (work.folder / "rows.csv").write_text("id,body\n=1+1,p=0.9\n2,p=0.9\n")
     work.spec(questions={"urgent": URGENT})

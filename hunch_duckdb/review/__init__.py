@@ -1,0 +1,1 @@
+"""Getting gold from people. The terminal, a sheet and the page share one queue and one review file."""

@@ -1,0 +1,1 @@
+from tests.measure.conftest import work  # noqa: F401
