@@ -171,6 +171,8 @@ def _import(session: Session, sheet: ReturnedSheet, against: str | None, reviewe
             _say_saved(imported.verdicts, reviews_path(queues[0].judgment))
         else:
             say(f"Nothing new in {sheet.path}.")
+        if blank := sum(line.verdict == "skipped" for line in imported.verdicts):
+            say(f"Recorded {counted(blank, 'blank audit cell')} as skipped.")
         if imported.unchanged:
             say(f"{counted(imported.unchanged, 'verdict')} had been saved before.")
         for each in summarise(queues) if imported.verdicts else ():

@@ -16,7 +16,7 @@
 
 {# `Top up` and `top-up` are how people type `top_up`. #}
 {% macro _loosely(text) -%}
-    regexp_replace(lower({{ text }}), '[\s\x{a0}_-]+', ' ', 'g')
+    regexp_replace(lower(nfc_normalize({{ text }})), '[\s\x{a0}_-]+', ' ', 'g')
 {%- endmacro %}
 
 

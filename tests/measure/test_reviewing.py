@@ -200,24 +200,24 @@ def test_against_queues_the_rows_where_two_specs_differ(work, engine):
 def test_a_dbt_model_joins_the_review_file_as_gold(work):
     work.rows([*RIGHT, *WRONG])
     work.spec()
-    work.hunch("review", "--audit", "0", keys="ya")
+    work.hunch("review", keys="yass")
     model = f"""
         with messages as (from read_csv('{work.folder / "rows.csv"}', all_varchar = true)),
         reviewed as ({{{{ hunch.with_reviews(
             "messages", hunch.read_reviews("{work.folder / "t.reviews.csv"}"), "urgent",
             key="id", state_hash=hunch.state_hash("body")
         ) }}}})
-        select id, {{{{ hunch.reviewed_gold("gold") }}}} as gold from reviewed
+        select id, {{{{ hunch.reviewed_gold("gold") }}}} as gold, review.kind from reviewed
     """
     project = DbtProject.create(work.folder / "dbt", {"models/golden.sql": model})
     run = project.run("run", "--no-populate-cache")
     assert run.exit_code == 0, run.output
     with project.connect() as con:
-        assert con.sql("select gold from golden order by id").fetchall() == [
-            ("yes",),
-            ("no",),
-            ("yes",),
-            (None,),
+        assert con.sql("select gold, kind from golden order by id").fetchall() == [
+            ("yes", "skipped"),
+            ("no", "skipped"),
+            ("yes", "disputed"),
+            (None, "disputed"),
         ]
 
 
