@@ -23,7 +23,7 @@ def price_models(
     """`selection` is dbt's arguments that choose nodes, and `options` those that every command takes."""
     with TemporaryDirectory() as scratch:
         # A target path of its own keeps the last build's artifacts, which `dbt retry` and `state:` read.
-        shared = [*options, "--target-path", scratch, "--log-level", "none"]
+        shared = [*options, "--target-path", scratch, "--log-level", "none", "--no-write-json"]
         shared += ["--vars", json.dumps(variables | {BUY_ON_READ_VARIABLE: False}, default=str)]
         manifest = internals.invoke(["parse", *shared])
         selected = internals.select([*selection, *shared], manifest)

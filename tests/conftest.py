@@ -1,3 +1,4 @@
+import gc
 import os
 
 import duckdb
@@ -11,6 +12,26 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 _PROVIDERS = ("TYPESAFE", "OPENAI", "DEEPSEEK", "OPENROUTER")
+# These start first, so that no worker is left with a long file while the other has nothing to do.
+_SLOWEST = ("test_docs.py", "spark/", "dbt/", "macros/test_in_dbt.py", "engines/", "store/", "distill/")
+# Each file runs on one worker. These two run on the same one, because they use `shared_store`.
+_WORKER_OF = {"dbt/test_install.py": "test_docs.py"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    def file_of(item):
+        return item.nodeid.removeprefix("tests/").partition("::")[0]
+
+    def rank(item):
+        return next((n for n, start in enumerate(_SLOWEST) if file_of(item).startswith(start)), len(_SLOWEST))
+
+    items.sort(key=rank)
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(_WORKER_OF.get(file_of(item), file_of(item))))
+    # Collecting imports many libraries. Searching their objects for garbage again and again is slow.
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
@@ -30,6 +51,12 @@ def isolated(monkeypatch, tmp_path):
 @pytest.fixture
 def store_path(tmp_path):
     return tmp_path / ".hunch" / "store.duckdb"
+
+
+@pytest.fixture
+def shared_store(monkeypatch, isolated, tmp_path_factory):
+    """For tests that need the same slow answers of the default engine, which are then computed once."""
+    monkeypatch.setenv("HUNCH_STORE", str(tmp_path_factory.getbasetemp() / "shared" / "store.duckdb"))
 
 
 @pytest.fixture

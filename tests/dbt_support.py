@@ -62,7 +62,7 @@ class DbtProject:
         results_file.unlink(missing_ok=True)
         quiet = {"DBT_SEND_ANONYMOUS_USAGE_STATS": "false", "DO_NOT_TRACK": "1", "DBT_USE_COLORS": "false"}
         done = subprocess.run(
-            [sys.executable, "-c", "from dbt.cli.main import cli; cli()", *arguments],
+            [Path(sys.executable).with_name("dbt"), *arguments],
             cwd=self.folder,
             env=os.environ | quiet | {"DBT_PROFILES_DIR": str(self.folder)} | (env or {}),
             stdout=subprocess.PIPE,

@@ -88,10 +88,9 @@ RUN = [page for page in sorted(ROOT.glob("docs/*.md")) if any(blocks(page)) and 
 
 
 @pytest.mark.parametrize("page", RUN, ids=lambda page: page.stem)
-def test_the_examples_run(page, engine, tmp_path, monkeypatch):
+def test_the_examples_run(page, engine, tmp_path, monkeypatch, request):
     if STARTS.get(page.stem) is in_the_support_example:
-        # These pages need the same answers, so they share a store.
-        monkeypatch.setenv("HUNCH_STORE", str(tmp_path.parent / "support" / "store.duckdb"))
+        request.getfixturevalue("shared_store")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.delenv("DBT_PROFILES_DIR", raising=False)

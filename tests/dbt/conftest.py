@@ -2,11 +2,14 @@
 
 import shutil
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from click.testing import CliRunner
 from dbt.adapters.duckdb.connections import DuckDBConnectionManager
 from dbt.cli.main import dbtRunner
+from dbt_common.behavior_flags import BehaviorFlagRendered
+from dbt_common.tests import enable_test_caching
 
 from hunch_duckdb.cli import main
 from tests.dbt_support import DbtProject, DbtRun
@@ -21,9 +24,9 @@ class Project(DbtProject):
             callbacks=[lambda e: lines.append(e.info.msg) if e.info.level != "debug" else None]
         )
         places = ["--project-dir", str(self.folder), "--profiles-dir", str(self.folder)]
-        done = runner.invoke(
-            [*arguments, *places, "--no-send-anonymous-usage-stats", "--log-level-file", "none"]
-        )
+        quiet = ["--no-send-anonymous-usage-stats", "--log-level-file", "none"]
+        quiet += [] if "--write-json" in arguments else ["--no-write-json"]
+        done = runner.invoke([*arguments, *places, *quiet])
         results = {
             each.node.name: {"status": str(each.status), "message": each.message}
             for each in getattr(done.result, "results", ())
@@ -54,6 +57,14 @@ class Project(DbtProject):
             return connection.sql(sql).fetchall()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def quick_dbt():
+    enable_test_caching()  # Each macro is parsed once, as in dbt's own tests.
+    # dbt reads the whole stack for each flag, to name a module in a warning. Under pytest that is slow.
+    with patch.object(BehaviorFlagRendered, "_default_source", return_value="dbt"):
+        yield
+
+
 @pytest.fixture(autouse=True)
 def dbt_lets_go(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
@@ -68,7 +79,7 @@ def parsed(tmp_path_factory):
     project = Project.copy(
         REPOSITORY / "integration_tests" / "plugin", tmp_path_factory.mktemp("plugin") / "live"
     )
-    assert project.dbt("parse").exit_code == 0
+    assert project.dbt("parse", "--write-json").exit_code == 0
     return project.folder.rename(project.folder.with_name("parsed"))
 
 

@@ -50,7 +50,7 @@ def test_without_the_plugin_a_file_from_hunch_run_is_a_source_that_the_tests_gat
     assert "this needs the plugin" in run.results["routed"]["message"]
 
 
-def test_the_support_example_builds_and_shows_its_quality(project_at, tmp_path):
+def test_the_support_example_builds_and_shows_its_quality(project_at, tmp_path, shared_store):
     example = project_at(
         shutil.copytree(REPOSITORY / "examples/support", tmp_path / "support", ignore=NOT_SOURCE)
     )
@@ -72,7 +72,7 @@ def test_changing_the_model_is_all_it_takes_to_move_the_example_to_jev(project_a
     ]
 
 
-def test_the_starter_dbt_project_builds_at_once_under_a_cap(project_at, tmp_path):
+def test_the_starter_dbt_project_builds_at_once_under_a_cap(project_at, tmp_path, shared_store):
     starter = project_at(tmp_path)
     assert starter.hunch("init", "--dbt").exit_code == 0
     assert starter.hunch("sync", "--check").exit_code == 0
@@ -80,7 +80,7 @@ def test_the_starter_dbt_project_builds_at_once_under_a_cap(project_at, tmp_path
     assert starter.query("select sum(comments) from topics") == [(32,)]
 
 
-def test_the_starter_spec_passes_the_commands_that_init_suggests(project_at, tmp_path):
+def test_the_starter_spec_passes_the_commands_that_init_suggests(project_at, tmp_path, shared_store):
     starter = project_at(tmp_path)
     steps = starter.hunch("init").output.split("Next:\n")[1].splitlines()
     assert [starter.hunch(*step.split()[1:]).exit_code for step in steps] == [0, 0]
@@ -94,7 +94,7 @@ def test_init_writes_nothing_if_it_would_overwrite_a_file(project_at, tmp_path, 
     assert [file.read_text() for file in tmp_path.rglob("*") if file.is_file()] == ["mine"]
 
 
-def test_an_old_copy_of_the_package_names_the_command_that_updates_it(project_at, tmp_path):
+def test_an_old_copy_of_the_package_names_the_command_that_updates_it(project_at, tmp_path, shared_store):
     starter = project_at(tmp_path)
     starter.hunch("init", "--dbt")
     for copy in ("vendor", "dbt_packages"):

@@ -13,7 +13,7 @@ ALLOW = ("--vars", "{hunch_buy_on_read: true}")
 
 
 def test_a_build_pays_once_and_reports_it_by_model(project, engine):
-    first = project.build()
+    first = project.build("--write-json")
     # Six rows for triage and for tone, the four urgent ones for followup, and the spec's example.
     assert len(engine.calls) == 6 + 6 + 4 + 1
     assert all(

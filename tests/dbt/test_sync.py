@@ -48,7 +48,7 @@ def test_spec_text_stays_text_in_the_macro_the_sql_and_the_docs(project, engine)
     )
     assert project.hunch("sync").exit_code == 0
     project.write({"models/odd_model.sql": f"select {{{{ odd(**{{{column!r}: '42'}}) }}}} as g"})
-    project.build("--select", "odd_model")
+    project.build("--select", "odd_model", "--write-json")
     assert engine.calls[0].state == {column: "42"}
     manifest = json.loads((project.folder / "target/manifest.json").read_bytes())
     description = manifest["macros"]["macro.plugin_tests.odd"]["description"]

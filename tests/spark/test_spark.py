@@ -32,6 +32,7 @@ from tests.spark.cluster import local_cluster
 from tests.specs import ANGER, TEAM, THREE, spec, write_spec
 
 ONE_REQUEST = 300 * DOLLARS_PER_TOKEN
+QUICK_START = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xms512m -Xverify:none"
 SETTINGS = {
     # Any task that outlasts its fellows gets a second copy.
     "spark.speculation": "true",
@@ -39,8 +40,11 @@ SETTINGS = {
     "spark.speculation.multiplier": "3",
     "spark.speculation.minTaskRuntime": "1s",
     # These jobs end before compiling for speed pays off.
-    "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
-    "spark.executor.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+    "spark.driver.extraJavaOptions": QUICK_START,
+    "spark.executor.extraJavaOptions": QUICK_START,
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+    "spark.python.daemon.module": "tests.spark.warm_daemon",
     "spark.locality.wait": "0",
     "spark.sql.session.timeZone": "Asia/Kolkata",
 }
