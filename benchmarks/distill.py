@@ -14,7 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ import numpy as np
 
 from benchmarks.tasks import read_rows
 from hunch_duckdb import register, spec_yaml
-from hunch_duckdb.distill.guarantee import CONFIDENCE, lowest_act
+from hunch_duckdb.distill.guarantee import CONFIDENCE, first_step
 from hunch_duckdb.measure.macros import Macros
 from hunch_duckdb.spec.quoting import literal
 from tests.loopback import KEY, MODEL, Loopback
@@ -161,12 +161,27 @@ def cascade(data: Path, work: Path) -> Iterator[Figure]:
 
 
 def repeated_splits(student: str, wrong_at: np.ndarray) -> Iterator[Figure]:
-    """The test rows are the population, so each chosen `act`'s true agreement is known exactly."""
-    random = np.random.default_rng(0)
+    """The test rows are the population, so each chosen threshold's true agreement is known exactly."""
+    random, agrees_from = np.random.default_rng(0), np.ceil(wrong_at * 10_000).astype(np.intp)
     for size in (200, 1000, 3000):
-        acts = [lowest_act(random.choice(wrong_at, size), AGREEMENT) for _ in range(SPLITS)]
-        kept = float(np.mean([(wrong_at < act).mean() >= AGREEMENT for act in acts]))
+        steps = [first_step(random.choice(agrees_from, size), AGREEMENT) for _ in range(SPLITS)]
+        kept = float(np.mean([(agrees_from <= step).mean() >= AGREEMENT for step in steps]))
         yield f"{student}: promise kept, {size:,} rows held out", kept, kept >= CONFIDENCE
+
+
+def report(
+    parts: Mapping[str, Callable[[Path, Path], Iterator[Figure]]], only: str | None, data: Path
+) -> int:
+    """Runs each part on a store of its own. Gives 1 if a target is missed."""
+    missed = False
+    for name in [only] if only else parts:
+        with tempfile.TemporaryDirectory() as scratch:
+            os.environ["HUNCH_STORE"] = str(Path(scratch, "store.duckdb"))
+            for what, value, met in parts[name](data.resolve(), Path(scratch)):
+                verdict = "" if met is None else "met" if met else "MISSED"
+                print(f"{name:<10} {what:<50} {value:>12,.4f}  {verdict}", flush=True)
+                missed |= verdict == "MISSED"
+    return int(missed)
 
 
 def main() -> int:
@@ -175,15 +190,7 @@ def main() -> int:
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", choices=parts)
     arguments = parser.parse_args()
-    missed = False
-    for name in [arguments.only] if arguments.only else parts:
-        with tempfile.TemporaryDirectory() as scratch:
-            os.environ["HUNCH_STORE"] = str(Path(scratch, "store.duckdb"))
-            for what, value, met in parts[name](arguments.data.resolve(), Path(scratch)):
-                verdict = "" if met is None else "met" if met else "MISSED"
-                print(f"{name:<10} {what:<50} {value:>12,.4f}  {verdict}", flush=True)
-                missed |= verdict == "MISSED"
-    return int(missed)
+    return report(parts, arguments.only, arguments.data)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from sklearn.metrics import roc_auc_score
 from tasks import Task, read_task
 
 from hunch_duckdb import register, spec_yaml
-from hunch_duckdb.distill.distilling import distill
+from hunch_duckdb.distill.distilling import Distiller
 from hunch_duckdb.pipeline.checks import load_project
 
 TASKS = ["sms_spam", "clickbait", "sarcasm", "boolq", "contract_liability_cap"]
@@ -34,7 +34,7 @@ def measure(taught: Task, tested: Task, folder: Path) -> tuple[float, float, str
     (folder / "task.yml").write_text(spec_yaml(spec), encoding="utf-8")
     found = []
     for kind in ("accurate", None):
-        done = distill(load_project(folder / "task.yml"), kind, holdout=0)
+        done = Distiller(load_project(folder / "task.yml")).from_stored(kind, holdout=0)
         with duckdb.connect() as con:
             register(con, done.spec)
             con.register("rows", tested.states)

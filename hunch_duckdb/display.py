@@ -31,6 +31,12 @@ def percent(value: float | None) -> str:
     return ">99.9%" if 0.9995 <= value < 1 - 1e-12 else "<0.1%" if 1e-12 < value < 0.0005 else f"{value:.1%}"
 
 
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return counted(round(seconds), "second")
+    return f"{seconds / 60:.0f} minutes" if seconds < 6000 else f"{seconds / 3600:.1f} hours"
+
+
 def spreadsheet_safe_sql(column: str) -> str:
     """SQL for a text column with an apostrophe before each cell that a spreadsheet would run."""
     runs = f"regexp_matches({column}, $$^{_FORMULA}$$) and not regexp_full_match({column}, '{_NUMBER}')"

@@ -1,33 +1,46 @@
 import math
+import os
 import shlex
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, get_args
 
 import click
 
 from hunch_duckdb.cli import options
-from hunch_duckdb.cli.terminal import say, say_table
-from hunch_duckdb.display import one_line, percent
+from hunch_duckdb.cli.terminal import say, show
 from hunch_duckdb.engines.student.folder import ARRAYS, Kind
-from hunch_duckdb.errors import HunchError
+from hunch_duckdb.errors import BudgetError, HunchError
 from hunch_duckdb.pipeline.checks import load_project
-from hunch_duckdb.remote.budget import format_dollars
+from hunch_duckdb.remote.budget import DEFAULT_CAP, Budget
+from hunch_duckdb.spec.project import Project
 
 if TYPE_CHECKING:
-    from hunch_duckdb.distill.cascade import Cascade
-    from hunch_duckdb.distill.distilling import Distilled
+    from hunch_duckdb.distill.distilling import Distilled, Distiller
 
-_RARE_SHOWN = 10
+_MINUTES = 60
 
 
 @click.command("distill")
 @options.spec_path
 @click.option(
+    "--budget",
+    type=click.FloatRange(min=0),
+    metavar="DOLLARS",
+    help="Ask the teacher, and plan a cascade in which teaching and the rest of the source cost this much.",
+)
+@click.option(
+    "--minutes",
+    type=click.FloatRange(min=0, min_open=True),
+    metavar="N",
+    help=f"With --budget, how long a free teacher may work on the whole source.  [default: {_MINUTES}]",
+)
+@click.option("--apply", is_flag=True, help="Edit the spec to use the student, and sync its dbt macros.")
+@click.option(
     "--student",
     type=click.Choice(get_args(Kind)),
     help="fast reads words, accurate adds their meaning, and probe also reads the question. By default, "
-    "cross-validation chooses.",
+    "cross-validation chooses, or with --budget the number of rows.",
 )
 @click.option(
     "--output",
@@ -53,6 +66,9 @@ _RARE_SHOWN = 10
 @options.node
 def command(
     path: Path,
+    budget: float | None,
+    minutes: float | None,
+    apply: bool,
     student: Kind | None,
     output: Path | None,
     holdout: float | None,
@@ -61,25 +77,37 @@ def command(
     model: str | None,
     node: str | None,
 ) -> None:
-    """Train a free local student from reviews, gold and stored answers, in that order of trust.
+    """Train a free local student, and write it to a folder to commit.
 
-    It asks nothing. It writes a folder to commit, with a spec that uses the student. Some providers' terms
-    restrict training on their answers: check yours.
+    With --budget it asks the spec's model, in rounds, and reaches the highest agreement with it that the
+    budget allows, or --agreement as cheaply as it can. Without, it asks nothing, and learns from reviews,
+    gold and stored answers. Some providers' terms restrict training on their answers: check yours.
 
     \b
     Examples:
-      hunch distill hunch/triage.yml
+      hunch distill hunch/triage.yml --budget 5 --apply
       hunch distill hunch/triage.yml --student fast --agreement 0.98
     """
-    if math.isnan((holdout or 0) + (agreement or 0)):
-        raise click.UsageError("--holdout and --agreement take a number between 0 and 1.")
+    if math.isnan((holdout or 0) + (agreement or 0) + (minutes or 0)):
+        raise click.UsageError(
+            "--holdout and --agreement take a number between 0 and 1, and --minutes a number."
+        )
     if agreement and holdout == 0:
         raise click.UsageError("--agreement is measured on held-out rows, so --holdout cannot be 0.")
+    if minutes and budget is None:
+        raise click.UsageError("--minutes goes with --budget. For a free teacher, give --budget 0.")
+    if budget is not None and holdout is not None:
+        raise click.UsageError("--budget chooses how many rows to hold out. Leave out --holdout.")
+    if budget is not None and student == "probe":
+        raise click.UsageError(
+            "A probe is too slow to choose its own rows. Give fast or accurate with --budget."
+        )
     if not find_spec("sklearn"):
         raise HunchError(
             "Training needs scikit-learn: install the `distill` extra. Using a student does not."
         )
-    from hunch_duckdb.distill.distilling import distill, earlier_student
+    from hunch_duckdb.distill.distilling import Distiller, earlier_student
+    from hunch_duckdb.reporting.distill import student_lines
 
     # A spec whose student is out of date is just what this command is for.
     project = load_project(path, retraining=True)
@@ -88,82 +116,49 @@ def command(
     name = node or project.last.name
     earlier = earlier_student(project.only(name).last)
     project = (load_project(path, model=model, retraining=True) if model else project).only(name)
-    done = distill(
-        project, student, earlier=earlier, folder=output, source=source, holdout=holdout, agreement=agreement
+    distiller = Distiller(
+        project, earlier=earlier, folder=output, source=source, agreement=agreement, apply=apply
     )
-    held = f"{done.held_out:,} held out" + (
-        f", {done.unused:,} more than a student takes" if done.unused else ""
-    )
-    say(f"Trained the {done.kind} student on {done.trained:,} distinct rows; {held}.")
-    if len(done.losses) > 1:
-        losses = ", ".join(f"{kind} {loss:.3f}" for kind, loss in done.losses.items())
-        say(f"It is the quickest kind with about the lowest cross-validated log loss: {losses}.")
-    say(f"It answers about {float(f'{done.rows_a_second:.2g}'):,.0f} rows a second on this machine.\n")
-    _show_grades(done)
-    _show_rare(done)
-    if done.cascade and agreement:
-        _show_cascade(done.cascade, agreement)
-    say(f"\nWrote {done.folder} ({(done.folder / ARRAYS).stat().st_size / 1e6:.2f} MB). Nothing was asked.")
-    rows = ["--source", source] if source else []
-    say(f"Next: hunch run {shlex.join([str(done.spec), *rows])} --output answers.csv")
-
-
-def _share(measured: dict[str, Any] | None) -> str:
-    if not measured:
-        return "not measured"
-    interval = f"{measured['low']:.0%} to {measured['high']:.0%}"
-    return f"{percent(measured['value'])} ({interval}) of {measured['rows']:,}"
-
-
-def _show_grades(done: "Distilled") -> None:
-    say_table(
-        ["question", "reviews", "gold", "answers", "right when held out"],
-        (
-            [one_line(name, 30), *(f"{rows:,}" for rows in grade.taught.values()), _share(grade.accuracy)]
-            for name, grade in done.grades.items()
-        ),
-    )
-    if unused := sum(grade.unused_answers for grade in done.grades.values()):
-        say(f"Left out {unused:,} answers of the local engine: this much gold teaches better without them.")
-
-
-def _show_rare(done: "Distilled") -> None:
-    rare = [(name, answer) for name, grade in done.grades.items() for answer in grade.rare]
-    if not rare:
+    rest = ["--source", source] if source else []
+    if budget is None:
+        done, asked = distiller.from_stored(student, holdout), "Nothing was asked."
+        show(student_lines(done))
+    elif planned := _on_budget(distiller, project, student, budget, minutes or _MINUTES):
+        done, asked, left = planned
+        rest += ["--max-cost", f"{left:.2f}"] if left > DEFAULT_CAP else []
+    else:
         return
-    rare.sort(key=lambda each: each[1].recall["value"] if each[1].recall else 0)
-    whose = "The cascade's recall of the teacher's" if done.cascade else "The student's recall of them"
-    say(f"\nWarning: an overall figure can hide misses on rare answers. {whose}:", color="yellow")
-    say_table(
-        ["question", "answer", "taught", "recall when held out"],
-        (
-            [one_line(name, 20), one_line(answer.label, 28), f"{answer.taught:,}", _share(answer.recall)]
-            for name, answer in rare[:_RARE_SHOWN]
-        ),
-        text_columns=2,
-    )
-    if rare[_RARE_SHOWN:]:
-        say(f"  and {len(rare) - _RARE_SHOWN:,} more, none with a lower measured recall.")
+    say(f"\nWrote {done.folder} ({(done.folder / ARRAYS).stat().st_size / 1e6:.2f} MB). {asked}")
+    in_dbt = apply and _sync(project)
+    run = f"hunch run {shlex.join([str(done.spec), *rest])} --output answers.csv"
+    say(f"Next: dbt build, or {run}" if in_dbt else f"Next: {run}")
 
 
-def _show_cascade(cascade: "Cascade", agreement: float) -> None:
-    say(
-        f"\nWith {cascade.teacher} behind it, each question agrees with that teacher on at least "
-        f"{agreement * 100:g}% of distinct rows, with 95% confidence:"
-    )
-    say_table(
-        ["question", "act", "held out", "agreed", "kept local"],
-        (
-            [one_line(name, 30), f"{p.act:g}", f"{p.rows:,}", percent(p.agreement), percent(p.kept_local)]
-            for name, p in cascade.guarantees.items()
-        ),
-    )
-    say(f"{percent(cascade.kept_local)} of rows are kept local, and never reach the teacher.")
-    if cascade.dollars:
-        alone, behind = map(format_dollars, (round(each, 2) for each in cascade.dollars))
-        say(f"A million rows would cost about {behind} instead of {alone}.")
-    if cascade.unanswered:
-        say(
-            f"{cascade.unanswered:,} rows have no stored answer. The promise covers them only if the "
-            "answered rows were drawn at random, as --sample draws them."
-        )
+def _on_budget(
+    distiller: "Distiller", project: Project, kind: Kind | None, dollars: float, minutes: float
+) -> "tuple[Distilled, str, float] | None":
+    """The student, what was asked, and the dollars left for the rest. None if no student is needed."""
+    from hunch_duckdb.cli.session import command_run
+    from hunch_duckdb.distill.planning import Spending
+    from hunch_duckdb.pipeline.loading import pipeline_for
+    from hunch_duckdb.reporting.distill import plan_lines, round_line, student_lines
+
+    budget = Budget(dollars, name="--budget")
+    with command_run(pipeline_for(project, budget), "null") as run:
+        plan, done = distiller.on_budget(kind, Spending(run, minutes, lambda each: say(round_line(each))))
+    show([*(student_lines(done) if done else ()), *plan_lines(plan)])
+    if plan.shortfall:
+        raise BudgetError(f"{plan.shortfall} No student was written, and no answer will be paid for again.")
+    return (done, f"{run.tally}.", budget.left if plan.paid else 0) if done else None
+
+
+def _sync(project: Project) -> bool:
+    """Whether any dbt macro was written."""
+    from hunch_duckdb.dbt.generated import sync_after_edit
+
+    assert project.last.file
+    say(f"Edited {project.last.label} to use it.")
+    changes = sync_after_edit(project.last.file)
+    for change in changes:
+        say(f"Wrote {os.path.relpath(change.path)}")
+    return bool(changes)

@@ -1,38 +1,39 @@
-"""`hunch distill` from end to end: collect labels, hold out, train, measure, write. Nothing is asked."""
+"""`hunch distill` from end to end: collect labels, hold out, train, measure, write."""
 
 import logging
 import os
-import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from hunch_duckdb.datasets.dataset import open_datasets
-from hunch_duckdb.distill.cascade import Cascade, most_repeated, plan_cascade
+from hunch_duckdb.distill.cascade import Cascade, HeldOut
 from hunch_duckdb.distill.choosing import choose, kinds_to_try
+from hunch_duckdb.distill.forecast import Forecast
 from hunch_duckdb.distill.grades import Grade, grade
-from hunch_duckdb.distill.holdout import split
-from hunch_duckdb.distill.training import train
-from hunch_duckdb.distill.training_set import Positions, TrainingSet, build_training_set
-from hunch_duckdb.distill.writing import require_usable, write_student
-from hunch_duckdb.engines.flan_t5 import FlanT5
-from hunch_duckdb.engines.registry import engine_class
-from hunch_duckdb.engines.student import Student
+from hunch_duckdb.distill.guarantee import disagreements_allowed
+from hunch_duckdb.distill.holdout import hold_out, training_rows
+from hunch_duckdb.distill.planning import Plan, Spending, plan_on_budget
+from hunch_duckdb.distill.pricing import Prices, is_paid
+from hunch_duckdb.distill.thresholds import every_value, owners_of, step_for
+from hunch_duckdb.distill.training import Trained, Trainer
+from hunch_duckdb.distill.training_set import NO_LABEL, Positions, TrainingSet, Trust, build_training_set
+from hunch_duckdb.distill.writing import apply_student, require_editable, require_usable, write_student
+from hunch_duckdb.engines.registry import Engine, engine_class
 from hunch_duckdb.engines.student.folder import MANIFEST, Kind, folder_of, read_manifest
-from hunch_duckdb.engines.student.linear import LinearModel
 from hunch_duckdb.errors import HunchError
 from hunch_duckdb.measure.database import MetricsDatabase
 from hunch_duckdb.measure.preflight import warn_of_missing_gold
-from hunch_duckdb.pipeline.decisions import Decisions, decide
+from hunch_duckdb.measure.reviews import reviews_path
 from hunch_duckdb.pipeline.loading import pipeline_for
 from hunch_duckdb.spec.models import DEFAULT_MODEL
 from hunch_duckdb.spec.project import Judgment, Project
-from hunch_duckdb.store.index import Values
 from hunch_duckdb.store.location import find_store
 
-_BATCH = 2048
+_TO_BALANCE = (200, 5000)
+"""The fewest and the most unanswered states on which thresholds are chosen together."""
 
 log = logging.getLogger("hunch")
 
@@ -51,122 +52,171 @@ class Distilled:
     """Rows past the most that one student takes."""
     grades: Mapping[str, Grade]
     cascade: Cascade | None
+    dollars: tuple[float, float] | None
+    """For a million distinct rows: the teacher alone, and the cascade."""
+    unanswered: int
+    """Rows of the source that had no chance to be held out, because they have no stored answer."""
 
 
-def distill(
-    project: Project,
-    kind: Kind | None,
-    *,
-    earlier: Path | None = None,
-    folder: Path | None = None,
-    source: str | None = None,
-    holdout: float | None = None,
-    agreement: float | None = None,
-) -> Distilled:
-    """Train a student for the project's last judgment. One in `earlier` is trained again as it was."""
-    judgment = project.last
-    _require_teachable(judgment, agreement)
-    before = read_manifest(earlier) if earlier and (earlier / MANIFEST).exists() else None
-    kind = kind or (before.student if before else None)
-    if earlier_student(judgment):
-        judgment = _as_teacher(judgment, before.teacher if before else DEFAULT_MODEL)
-    retrained = earlier is not None and folder is None
-    folder = Path(os.path.relpath(folder or earlier or judgment.base / "students" / judgment.name))
-    require_usable(folder, None if retrained else judgment.name)
-    pipeline = pipeline_for(replace(project, judgments={**project.judgments, judgment.name: judgment}), None)
-    [dataset] = open_datasets(pipeline, source=source)
-    warn_of_missing_gold(dataset)
-    training_set = build_training_set(dataset, judgment, imitate=agreement is not None)
-    rows, held = split(training_set, kind or "accurate", holdout, agreement)
-    teacher = engine_class(judgment.spec.model)
-    kinds = [kind] if kind else kinds_to_try(training_set, rows, free_teacher=teacher.weak_teacher)
-    backbone = FlanT5.open(judgment.spec.model if teacher is FlanT5 else DEFAULT_MODEL, judgment.base)
-    candidates = [
-        train(judgment.spec, training_set, split(training_set, each, holdout, agreement)[0], each, backbone)
-        for each in kinds
-    ]
-    manifest, arrays, rows, _ = choose(candidates)
-    student = Student("", LinearModel(manifest, arrays, backbone if manifest.backbone else None))
+class Distiller:
+    """Makes a student for a project's last judgment. Whatever can be refused early is refused here."""
 
-    # The held-out rows go through the engine itself, so that `act` is set on the numbers it will give.
-    repeated = most_repeated(training_set, held) if agreement else held[:0]
-    answers = _answers(student, judgment, training_set, np.concatenate([held, repeated]))
-    decisions, cascade = _decided(judgment, [each[: len(held)] for each in answers]), None
-    if agreement:
-        engine, checked = pipeline.engine(judgment), _decided(judgment, answers)
-        cascade = plan_cascade(judgment, engine, training_set, held, repeated, checked, agreement)
-    with MetricsDatabase() as db:
-        grades = {
-            name: grade(
-                db, targets, rows, held, decisions[name], cascade.escalated[name] if cascade else None
+    def __init__(
+        self,
+        project: Project,
+        *,
+        earlier: Path | None = None,
+        folder: Path | None = None,
+        source: str | None = None,
+        agreement: float | None = None,
+        apply: bool = False,
+    ) -> None:
+        """`earlier` is the folder of the student that the spec uses. `apply` also edits the spec itself."""
+        self._given = judgment = project.last
+        self._source, self._agreement, self._apply = source, agreement, apply
+        if judgment.spec.union:
+            raise HunchError(
+                f"{judgment.name} only merges. Distill one of its branches: --node {judgment.spec.union[0]}"
             )
-            for name, targets in training_set.by_question.items()
-        }
-    spec, kept = write_student(folder, manifest, arrays, judgment, cascade)
-    for path in kept:
-        log.warning("The spec in that folder had been edited, and is kept as %s.", path)
-    if earlier_student(project.last) and project.last.models[1:]:
-        log.warning(
-            "`act` was kept, but any agreement was promised for the earlier student. For a new promise, "
-            "distill the teacher's spec with --agreement."
+        self._before = read_manifest(earlier) if earlier and (earlier / MANIFEST).exists() else None
+        if earlier_student(judgment):
+            judgment = _as_teacher(judgment, self._before.teacher if self._before else DEFAULT_MODEL)
+        self._folder = Path(os.path.relpath(folder or earlier or judgment.base / "students" / judgment.name))
+        require_usable(self._folder, None if earlier and not folder else judgment.name)
+        self._in_use = bool(
+            earlier and earlier.resolve() == self._folder.resolve() != judgment.base.resolve()
         )
-    if (cascade or judgment.upstream) and find_store(folder.resolve()) != pipeline.store.path:
-        log.warning("%s will not find the stored answers. Set HUNCH_STORE=%s", spec, pipeline.store.path)
-    unused = len(training_set.hashes) - len(rows) - len(held)
-    losses = {each.manifest.student: each.loss for each in candidates}
-    speed = _rows_a_second(student, judgment, training_set)
-    return Distilled(
-        manifest.student, losses, speed, folder, spec, len(rows), len(held), unused, grades, cascade
-    )
+        self._judgment, judgments = judgment, {**project.judgments, judgment.name: judgment}
+        self._pipeline = pipeline_for(replace(project, judgments=judgments), None)
+
+    def from_stored(self, kind: Kind | None, holdout: float | None = None) -> Distilled:
+        """Nothing is asked. An earlier student is trained again as the kind that it was."""
+        judgment, agreement = self._judgment, self._agreement
+        if agreement and (earlier_student(self._given) or self._given.models[1:]):
+            raise HunchError(
+                f"--agreement needs a random sample of one teacher's answers, but {judgment.name} already "
+                "escalates or uses a student. Give --budget to draw one, or distill from the teacher's spec."
+            )
+        every = self._read(promising=agreement is not None, with_gold=True)
+        useful = (every.trust() > Trust.NONE) | (bool(agreement) & (every.teacher() != NO_LABEL).any(axis=0))
+        trainer = Trainer(judgment, training_set := every.only(useful))
+        held = hold_out(training_set, holdout, agreement)
+        offered = np.arange(len(held), len(training_set))
+        kind = kind or (self._before.student if self._before else None)
+        kinds = [kind] if kind else kinds_to_try(training_set, offered, judgment.spec.model)
+        candidates = [trainer.train(each, training_rows(training_set, offered, each)) for each in kinds]
+        trained = choose(candidates)
+        held_out, cascade, dollars = HeldOut(trainer, trained, held), None, None
+        if agreement:
+            unseen, teacher = np.flatnonzero(~useful), self._pipeline.engine(judgment)
+            cascade, dollars = _promise(trainer, trained, held_out, teacher, every, unseen, agreement)
+        done = self._write(trainer, trained, held, held_out, cascade, trainer.rows_a_second(trained))
+        answered = min(every.copies[each != NO_LABEL].sum() for each in every.teacher())
+        return replace(
+            done,
+            losses={each.manifest.student: each.loss for each in candidates},
+            unused=len(offered) - len(trained.rows),
+            dollars=dollars,
+            unanswered=int(every.source_rows - answered),
+        )
+
+    def on_budget(self, kind: Kind | None, spending: Spending) -> tuple[Plan, Distilled | None]:
+        """Nothing is written if the budget falls short, or if it covers the teacher alone."""
+        judgment = self._judgment
+        if judgment.models[1:]:
+            raise HunchError(
+                f"--budget needs one teacher that answers every row, but {judgment.name} escalates from "
+                f"{judgment.spec.model} to {judgment.models[1]}. Remove `escalate`, or name the second with "
+                "--model."
+            )
+        has_gold = any(each.gold for each in judgment.questions.values()) or reviews_path(judgment).exists()
+        trainer = Trainer(judgment, self._read(promising=True, with_gold=has_gold))
+        plan, taught = plan_on_budget(self._pipeline, trainer, spending, kind, self._agreement)
+        return plan, taught and self._write(trainer, *taught)
+
+    def _read(self, *, promising: bool, with_gold: bool) -> TrainingSet:
+        given = self._given
+        if (
+            self._in_use
+            and any(q.agreement for q in given.questions.values())
+            and not (promising and self._apply)
+        ):
+            raise HunchError(
+                f"{given.label} has thresholds that suit only the student now in {self._folder}, which was "
+                "left as it is. Renew both with --budget and --apply, or choose another --output."
+            )
+        if self._apply:
+            require_editable(self._judgment, self._folder, promising=promising)
+        [dataset] = open_datasets(self._pipeline, source=self._source)
+        warn_of_missing_gold(dataset)
+        return build_training_set(dataset, self._judgment, imitate=promising, with_gold=with_gold)
+
+    def _write(
+        self,
+        trainer: Trainer,
+        trained: Trained,
+        held: Positions,
+        held_out: HeldOut,
+        cascade: Cascade | None,
+        speed: float,
+    ) -> Distilled:
+        judgment, folder, store = self._judgment, self._folder, self._pipeline.store.path
+        predicted = zip(trainer.training_set.by_question.items(), held_out.predicted.label, strict=True)
+        with MetricsDatabase() as db:
+            grades = {
+                name: grade(
+                    db, targets, trained.rows, held, label, cascade.escalated[name] if cascade else None
+                )
+                for (name, targets), label in predicted
+            }
+        spec, kept = write_student(folder, trained.manifest, trained.arrays, judgment, cascade)
+        for path in kept:
+            log.warning("The spec in that folder had been edited, and is kept as %s.", path)
+        if earlier_student(self._given) and self._given.models[1:] and not cascade:
+            log.warning(
+                "The thresholds were kept, but any agreement was promised for the earlier student. For a new "
+                "promise, distill with --budget."
+            )
+        if self._apply:
+            spec = apply_student(judgment, folder, cascade)
+        elif (cascade or judgment.upstream) and find_store(folder.resolve()) != store:
+            log.warning("%s will not find the stored answers. Set HUNCH_STORE=%s", spec, store)
+        kind, rows = trained.manifest.student, len(trained.rows)
+        return Distilled(kind, {}, speed, folder, spec, rows, len(held), 0, grades, cascade, None, 0)
 
 
-def _rows_a_second(student: Student, judgment: Judgment, training_set: TrainingSet) -> float:
-    """Batches grow until one takes long enough to time. A small set repeats its rows."""
-    for size in (16, 128, _BATCH):
-        started = time.perf_counter()
-        _answers(student, judgment, training_set, np.arange(size) % len(training_set.hashes))
-        if (seconds := time.perf_counter() - started) > 0.1:
-            break
-    return size / seconds
-
-
-def _answers(
-    student: Student, judgment: Judgment, training_set: TrainingSet, rows: Positions
-) -> list[Values]:
-    prompts = [question.prompt for question in judgment.questions.values()]
-    batches = np.array_split(rows, len(rows) // _BATCH + 1)
-    parts = [student.answer(training_set.states.take(batch), prompts) for batch in batches]
-    return [np.vstack(found) for found in zip(*parts, strict=True)]
-
-
-def _decided(judgment: Judgment, answers: Sequence[Values]) -> dict[str, Decisions]:
-    return {
-        question.name: decide(question, "", found, {}, keep_distribution=True, path_p=None)
-        for question, found in zip(judgment.questions.values(), answers, strict=True)
-    }
+def _promise(
+    trainer: Trainer,
+    trained: Trained,
+    held_out: HeldOut,
+    teacher: Engine,
+    every: TrainingSet,
+    unseen: Positions,
+    agreement: float,
+) -> tuple[Cascade, tuple[float, float] | None]:
+    """The cascade, and a million rows' dollars without and with it. `unseen` states have no label."""
+    judgment, held_p = trainer.judgment, held_out.predicted.p
+    series, size = every_value(owners := owners_of(judgment)), held_p.shape[1]
+    if len(owners) > 1 and teacher.remote and len(unseen) >= _TO_BALANCE[0]:
+        states = every.states.take(unseen[: _TO_BALANCE[1]])
+        p = trainer.predict(trainer.student(trained, exact=False), states).p
+        prices, missing = Prices.of(teacher, judgment, states), np.ones(p.shape, np.bool_)
+        forecast = Forecast(p, owners, prices, missing, np.ones(len(states)), len(states))
+        cheapest = forecast.cheapest(step_for(disagreements_allowed(size, agreement) / size))
+        series = cheapest if cheapest.together else series
+    cascade = held_out.cascade(held_out.thresholds_for(series, agreement), agreement)
+    if not is_paid(teacher):
+        return cascade, None
+    prices = Prices.of(teacher, judgment, trainer.training_set.states[:size])
+    sent = np.array(list(cascade.escalated.values()))
+    alone, behind = (float(prices.by_state(each).mean() * 1e6) for each in (np.ones_like(sent), sent))
+    return cascade, (alone, behind)
 
 
 def earlier_student(judgment: Judgment) -> Path | None:
     return (
         folder_of(judgment.spec.model, judgment.base) if engine_class(judgment.spec.model).trained else None
     )
-
-
-def _require_teachable(judgment: Judgment, agreement: float | None) -> None:
-    if judgment.spec.union:
-        raise HunchError(
-            f"{judgment.name} only merges. Distill one of its branches: --node {judgment.spec.union[0]}"
-        )
-    if agreement and judgment.spec.chain:
-        raise HunchError(
-            f"{judgment.name} has `chain`, so its `act` weighs the upstream answer too, and --agreement "
-            "cannot set it. Remove `chain`, or distill without --agreement."
-        )
-    if agreement and (earlier_student(judgment) or judgment.models[1:]):
-        raise HunchError(
-            f"--agreement needs one teacher that answers every row, but {judgment.name} already escalates or "
-            "uses a student. Distill from a spec whose `model` is the teacher, with no `escalate`."
-        )
 
 
 def _as_teacher(judgment: Judgment, teacher: str) -> Judgment:

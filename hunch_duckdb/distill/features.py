@@ -28,22 +28,21 @@ class _Block:
     buckets: NDArray[np.intp]
     rarity: NDArray[np.float64]
     """Inverse document frequency in whole steps: first that of an unknown n-gram, then each one's."""
-    matrix: Any
 
 
 class Features:
     def __init__(self, states: pa.Table, encoder: Encoder | None) -> None:
         columns = [column.combine_chunks() for column in states.columns]
-        self._blocks = [block for number, texts in enumerate(columns) for block in _blocks(number, texts)]
+        found = (each for number, texts in enumerate(columns) for each in _blocks(number, texts))
+        self._blocks, matrices = zip(*found, strict=True)
         self._ngram_length = len(self._blocks) ** -0.5
-        matrix = sparse.hstack([block.matrix for block in self._blocks], format="csr") * self._ngram_length
-        # liblinear takes only 32-bit indices.
-        matrix.indices, matrix.indptr = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
+        matrix = sparse.hstack(matrices, format="csr")
+        matrix.data *= self._ngram_length
         self.matrices = [matrix]
         if encoder:
             shape = (DIRECTIONS, DIMENSIONS * len(columns))
             self._directions = np.random.default_rng(0).choice(np.array([-1, 1], np.int8), shape)
-            self.matrices.append(fourier_features(encoder, states, self._directions))
+            self.matrices.append(fourier_features(encoder, states, self._directions, np.inner))
 
     def arrays(self, fitted: Sequence[Linear]) -> dict[str, NDArray[Any]]:
         """From a model of each matrix, with a column for each label of each question."""
@@ -69,7 +68,7 @@ class Features:
         return arrays
 
 
-def _blocks(column: int, texts: pa.Array) -> Iterator[_Block]:
+def _blocks(column: int, texts: pa.Array) -> Iterator[tuple[_Block, Any]]:
     for name, slices in zip(BLOCKS, zip(*map(_counts, ngrams(texts)), strict=True), strict=True):
         counts = sparse.vstack(slices, format="csr")
         rows = np.bincount(counts.indices, minlength=BUCKETS)
@@ -80,8 +79,10 @@ def _blocks(column: int, texts: pa.Array) -> Iterator[_Block]:
         known = counts[:, buckets]
         # Unknown n-grams lengthen a text too, so that a few familiar ones in a strange text count for little.
         lengths = np.sqrt(known @ (rarity[1:] - rarity[0]) + counts.sum(axis=1) * rarity[0])
-        matrix = known.multiply(np.sqrt(rarity[1:])).multiply(1 / lengths[:, None]).tocsr()
-        yield _Block(f"{name}_{column}", buckets, rarity, matrix)
+        known.data = known.data * np.sqrt(rarity[1:])[known.indices]
+        known.data /= np.repeat(lengths, np.diff(known.indptr))
+        known.sort_indices()
+        yield _Block(f"{name}_{column}", buckets, rarity), known
 
 
 def _counts(found: Ngrams) -> tuple[Any, Any]:
@@ -90,5 +91,7 @@ def _counts(found: Ngrams) -> tuple[Any, Any]:
 
 
 def _matrix(lists: Lists, width: int) -> Any:
-    cells = (np.ones(len(lists.items)), (lists.owners, lists.items))
+    # These matrices are most of training's memory, and liblinear takes only 32-bit indices.
+    places = (lists.owners.astype(np.int32), lists.items.astype(np.int32))
+    cells = (np.ones(len(lists.items), np.float32), places)
     return sparse.csr_array(cells, shape=(len(lists.lengths), width))

@@ -58,27 +58,37 @@ class Fitted(NamedTuple):
     """The mean log loss under cross-validation."""
 
 
-def fit(matrices: Sequence[Any], rows: Positions, trust: Numbers, tasks: Sequence[Task]) -> list[Fitted]:
-    """`trust` weighs each row."""
+def fit(
+    matrices: Sequence[Any], rows: Positions, validation: Positions, trust: Numbers, tasks: Sequence[Task]
+) -> list[Fitted]:
+    """`trust` weighs each row. Any `validation` rows calibrate the slopes, in place of cross-validation."""
 
     def models(chosen: Positions) -> list[list[Linear]]:
         machines = [_separate(matrices[0], chosen, trust, task) for task in tasks]
         regressions = [_regress(matrix, chosen, trust, tasks) for matrix in matrices[1:]]
         return [list(each) for each in zip(machines, *regressions, strict=True)]
 
-    folds = np.arange(len(rows)) % _FOLDS
+    final = models(rows)
     unseen: list[Positions] = []
     scores: list[list[Numbers]] = [[] for _ in tasks]
-    while len(unseen) < _FOLDS and sum(map(len, unseen)) < _ENOUGH_TO_CALIBRATE:
-        inside = folds == len(unseen)
-        unseen.append(rows[inside])
-        parts = [matrix[rows[inside]] for matrix in matrices]
-        for found, each in zip(scores, models(rows[~inside]), strict=True):
+
+    def score(trained: list[list[Linear]], chosen: Positions) -> None:
+        unseen.append(chosen)
+        parts = [matrix[chosen] for matrix in matrices]
+        for found, each in zip(scores, trained, strict=True):
             margins, *shares = (part @ m.weights + m.bias for part, m in zip(parts, each, strict=True))
             found.append(np.stack([margins, *map(soft_log, shares)]))
+
+    if len(validation):
+        score(final, validation)
+    else:
+        folds = np.arange(len(rows)) % _FOLDS
+        while len(unseen) < _FOLDS and sum(map(len, unseen)) < _ENOUGH_TO_CALIBRATE:
+            inside = folds == len(unseen)
+            score(models(rows[~inside]), rows[inside])
     return [
         _calibrated(each, np.concatenate(found, axis=1), task.labels[np.concatenate(unseen)])
-        for task, each, found in zip(tasks, models(rows), scores, strict=True)
+        for task, each, found in zip(tasks, final, scores, strict=True)
     ]
 
 

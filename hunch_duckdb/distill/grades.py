@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from hunch_duckdb.distill.training_set import NO_LABEL, Positions, Targets, Trust
 from hunch_duckdb.measure.database import MetricsDatabase, Row
-from hunch_duckdb.pipeline.decisions import Decisions, Mask
+from hunch_duckdb.pipeline.decisions import Mask
 
 RARE_SHARE = 0.05
 RARE_ROWS = 10
@@ -34,18 +34,18 @@ def grade(
     targets: Targets,
     rows: Positions,
     held: Positions,
-    predicted: Decisions,
+    predicted: Positions,
     escalated: Mask | None,
 ) -> Grade:
     """With `escalated`, recall is the cascade's, of the teacher's answers."""
     trust, label = targets.trust[rows], targets.label[rows]
     counts = np.bincount(label[trust > Trust.NONE], minlength=len(targets.question.labels))
-    accuracy = _accuracy(db, predicted.label, targets.label[held], [])
+    accuracy = _accuracy(db, predicted, targets.label[held], [])
     if escalated is None:
-        recalls = _accuracy(db, predicted.label, targets.label[held], ["expected"])
+        recalls = _accuracy(db, predicted, targets.label[held], ["expected"])
     else:
         teacher = targets.teacher[held]
-        recalls = _accuracy(db, np.where(escalated, teacher, predicted.label), teacher, ["expected"])
+        recalls = _accuracy(db, np.where(escalated, teacher, predicted), teacher, ["expected"])
     by_label = {row["expected"]: row for row in recalls}
     rare = np.flatnonzero(counts < max(RARE_SHARE * counts.sum(), RARE_ROWS)).tolist()
     return Grade(

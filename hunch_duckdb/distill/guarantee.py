@@ -1,19 +1,19 @@
-"""The lowest `act` at which a student, with its teacher behind it, keeps a promised agreement.
+"""The first of a series of thresholds at which a student, with its teacher behind it, keeps a promise.
 
-The cascade differs from the teacher only where the student is wrong and acts, so a higher `act` can only
-raise agreement. Thresholds are tested from the top down with the exact binomial (Clopper-Pearson) bound,
+The cascade differs from the teacher only where the student is wrong and answers, so a later step can only
+raise agreement. Steps are tested from the last one down with the exact binomial (Clopper-Pearson) bound,
 stopping at the first that fails. A fixed sequence of tests needs no correction for their number: to end on a
-threshold that breaks the promise, the scan must pass the highest such one, and that is a single test.
+step that breaks the promise, the scan must pass the last such one, and that is a single test. This holds
+only if the held-out rows had no say in the student or in the series.
 """
 
 import math
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import binom
+from scipy.stats import beta, binom
 
 CONFIDENCE = 0.95
-_STEPS = 10_000
 
 
 def rows_needed(agreement: float) -> int:
@@ -26,18 +26,18 @@ def disagreements_allowed(rows: int, agreement: float) -> int:
     return int((chances <= 1 - CONFIDENCE).sum()) - 1
 
 
-def lowest_act(wrong_at: NDArray[np.float64], agreement: float) -> float:
-    """`wrong_at` is the student's p on each held-out state where it differs from the teacher, else 0."""
-    allowed = disagreements_allowed(len(wrong_at), agreement)
-    return 1.0 if allowed < 0 else _act_above(np.sort(wrong_at)[::-1][allowed])
+def agreement_bound(agreed: int, rows: int) -> float:
+    """The most that can be promised of thresholds that were chosen without these rows."""
+    return float(beta.ppf(1 - CONFIDENCE, agreed, rows - agreed + 1)) if agreed else 0.0
 
 
-def lowest_act_by_rows(wrong_at: NDArray[np.float64], rows: NDArray[np.float64], agreement: float) -> float:
+def first_step(agrees_from: NDArray[np.intp], agreement: float) -> int:
+    """`agrees_from` is the step from which each held-out state gets the teacher's label. -1 is the last."""
+    allowed = disagreements_allowed(len(agrees_from), agreement)
+    return -1 if allowed < 0 else int(np.sort(agrees_from)[::-1][allowed])
+
+
+def first_step_by_rows(agrees_from: NDArray[np.intp], rows: NDArray[np.float64], agreement: float) -> int:
     """The bound counts each state once, so this keeps a much-repeated one from hiding behind it."""
-    order = np.argsort(-wrong_at, kind="stable")
-    return _act_above(wrong_at[order[(rows[order].cumsum() <= (1 - agreement) * rows.sum()).sum()]])
-
-
-def _act_above(p: float) -> float:
-    acts = np.arange(1, _STEPS + 1) / _STEPS
-    return float(acts[np.searchsorted(acts, p, side="right")])
+    order = np.argsort(-agrees_from, kind="stable")
+    return int(agrees_from[order[(rows[order].cumsum() <= (1 - agreement) * rows.sum()).sum()]])

@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-import pyarrow.compute as pc
 
 from hunch_duckdb.distill.guarantee import CONFIDENCE, rows_needed
+from hunch_duckdb.distill.pricing import text_bytes
 from hunch_duckdb.distill.training_set import NO_LABEL, Positions, TrainingSet, Trust
 from hunch_duckdb.engines.student.folder import Kind
 from hunch_duckdb.errors import HunchError
@@ -19,11 +19,9 @@ _TO_PROMISE = (0.3, 10_000)
 """The share held out by default, and the most rows."""
 
 
-def split(
-    training_set: TrainingSet, kind: Kind, share: float | None, agreement: float | None
-) -> tuple[Positions, Positions]:
-    """The states to train on, and those held out. No label has a say in which are held out."""
-    size = len(training_set.hashes)
+def hold_out(training_set: TrainingSet, share: float | None, agreement: float | None) -> Positions:
+    """The states that are kept from training. No label has a say in which they are."""
+    size = len(training_set)
     usual, most = _TO_PROMISE if agreement else _TO_MEASURE
     if share is None:
         share, most = usual, max(most, 5 * rows_needed(agreement) if agreement else 0)
@@ -32,19 +30,22 @@ def split(
     held = np.arange(min(int(size * share + 1e-9), most))
     if agreement:
         _require_held_out(training_set, held, share, agreement)
-    trust = np.max([targets.trust for targets in training_set.by_question.values()], axis=0)
-    rows = len(held) + np.argsort(-trust[len(held) :], kind="stable")[: MOST_ROWS[kind]]
-    sizes = np.sum([np.asarray(pc.binary_length(column)) for column in training_set.states.columns], axis=0)
-    fitting = int((sizes[rows].cumsum() <= MOST_BYTES).sum())
+    return held
+
+
+def training_rows(training_set: TrainingSet, offered: Positions, kind: Kind) -> Positions:
+    """As many of the offered states as this kind of student takes, the most trusted first."""
+    rows = offered[np.argsort(-training_set.trust()[offered], kind="stable")[: MOST_ROWS[kind]]]
+    fitting = int((text_bytes(training_set.states.take(rows)).cumsum() <= MOST_BYTES).sum())
     rows = np.sort(rows[: max(fitting, _ROWS_OF_ANY_LENGTH)])
     for name, targets in training_set.by_question.items():
         if (found := int((targets.trust[rows] > Trust.NONE).sum())) < FEWEST_TO_TRAIN:
             raise HunchError(
                 f"{name} has {found} distinct rows to learn from, and needs at least {FEWEST_TO_TRAIN}. "
-                "Nothing was written. Store answers with `hunch run`, give verdicts with `hunch review`, "
-                "or name a `gold` column."
+                "Nothing was written. Let the teacher be asked with --budget, store answers with "
+                "`hunch run`, give verdicts with `hunch review`, or name a `gold` column."
             )
-    return rows, held
+    return rows
 
 
 def _require_held_out(training_set: TrainingSet, held: Positions, share: float, agreement: float) -> None:

@@ -1,6 +1,8 @@
 """From a training set to a student's manifest and arrays."""
 
+import time
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,17 +11,23 @@ from numpy.typing import NDArray
 
 from hunch_duckdb.distill.features import Features
 from hunch_duckdb.distill.fitting import Fitted, Linear, Task, fit
-from hunch_duckdb.distill.training_set import Positions, Targets, TrainingSet, Trust
-from hunch_duckdb.engines.encoder import Encoder
+from hunch_duckdb.distill.training_set import NO_ROWS, Numbers, Positions, Targets, TrainingSet, Trust
+from hunch_duckdb.engines.encoder import Encoder, Vectors
 from hunch_duckdb.engines.flan_t5 import FlanT5
+from hunch_duckdb.engines.registry import engine_class
+from hunch_duckdb.engines.student import Student
 from hunch_duckdb.engines.student.folder import Backbone, Head, Kind, Manifest, preparation_of, wording_of
-from hunch_duckdb.spec.models import Spec
+from hunch_duckdb.engines.student.linear import LinearModel, exact_inner
+from hunch_duckdb.pipeline.decisions import decide
+from hunch_duckdb.spec.models import DEFAULT_MODEL
+from hunch_duckdb.spec.project import Judgment
 from hunch_duckdb.spec.prompt import as_text
 from hunch_duckdb.spec.questions import Question
 
 _GOLD_OVER_ANSWER = 3
 _PROBE_SHRINKAGE = 50
 """How much more a probe is regularized than the other regression. Chosen on 200 training rows a task."""
+_BATCH = 2048
 
 
 class Trained(NamedTuple):
@@ -27,46 +35,115 @@ class Trained(NamedTuple):
     arrays: dict[str, NDArray[Any]]
     rows: Positions
     loss: float
-    """The questions' mean log loss under cross-validation, which compares one kind with another."""
+    """The questions' mean log loss on rows that it did not train on, which compares one kind with another."""
 
 
-def train(spec: Spec, training_set: TrainingSet, rows: Positions, kind: Kind, backbone: FlanT5) -> Trained:
-    """`rows` are the positions of the states to learn from."""
-    # Questions that are worded alike are one question to every engine.
-    distinct: dict[str, Targets] = {}
-    for targets in training_set.by_question.values():
-        distinct.setdefault(wording_of(targets.question.prompt), targets)
-    hints = [hint for targets in distinct.values() for hint in _hints(targets.question)]
-    described = pa.table(dict.fromkeys(training_set.states.column_names, hints))
-    encoder = None if kind == "fast" else Encoder()
-    states = pa.concat_tables([training_set.states.take(rows), described])
-    features, taught = Features(states, encoder), list(distinct.values())
-    probes = [_Probe(backbone, states, each.question) for each in taught] if kind == "probe" else []
-    fitted = _fit_each(features, probes, taught, rows)
-    heads = [
-        Head(name=targets.question.name, wording=wording, outputs=len(targets.question.labels))
-        for wording, targets in distinct.items()
-    ]
-    models = [_side_by_side(each) for each in zip(*(each.models for each in fitted), strict=True)]
-    arrays = features.arrays(models[: len(features.matrices)])
-    if probes:
-        probe = _side_by_side(
-            [each.unscaled(fit.models[-1]) for each, fit in zip(probes, fitted, strict=True)]
+class Predictions(NamedTuple):
+    """Each has a row for each question and a column for each state."""
+
+    label: Positions
+    p: Numbers
+    margin: Numbers
+    """How far the likeliest label is ahead of the next."""
+
+
+class _CachingEncoder(Encoder):
+    def __init__(self) -> None:
+        super().__init__()
+        self._vectors: dict[str, Vectors] = {}
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        if new := [text for text in dict.fromkeys(texts) if text not in self._vectors]:
+            self._vectors.update(zip(new, super().embed(new), strict=True))
+        return np.array([self._vectors[text] for text in texts])
+
+
+class Trainer:
+    """Trains any number of students for one judgment. Each text goes through MiniLM once."""
+
+    def __init__(self, judgment: Judgment, training_set: TrainingSet) -> None:
+        self.judgment, self.training_set = judgment, training_set
+        self._encoder = _CachingEncoder()
+
+    @cached_property
+    def _backbone(self) -> FlanT5:
+        model = self.judgment.spec.model
+        return FlanT5.open(model if engine_class(model) is FlanT5 else DEFAULT_MODEL, self.judgment.base)
+
+    def train(self, kind: Kind, rows: Positions, validation: Positions = NO_ROWS) -> Trained:
+        """Learn from the states at `rows`. Any at `validation` serve only to calibrate p."""
+        training_set, spec = self.training_set, self.judgment.spec
+        # Questions that are worded alike are one question to every engine.
+        distinct: dict[str, Targets] = {}
+        for targets in training_set.by_question.values():
+            distinct.setdefault(wording_of(targets.question.prompt), targets)
+        hints = [hint for targets in distinct.values() for hint in _hints(targets.question)]
+        described = pa.table(dict.fromkeys(training_set.states.column_names, hints))
+        encoder, read = None if kind == "fast" else self._encoder, np.concatenate([rows, validation])
+        states = pa.concat_tables([training_set.states.take(read), described])
+        features, taught = Features(states, encoder), list(distinct.values())
+        probes = [_Probe(self._backbone, states, each.question) for each in taught] if kind == "probe" else []
+        fitted = _fit_each(features, probes, taught, read, len(rows))
+        heads = [
+            Head(name=targets.question.name, wording=wording, outputs=len(targets.question.labels))
+            for wording, targets in distinct.items()
+        ]
+        models = [_side_by_side(each) for each in zip(*(each.models for each in fitted), strict=True)]
+        arrays, backbone = features.arrays(models[: len(features.matrices)]), None
+        if probes:
+            probe = _side_by_side(
+                [each.unscaled(fit.models[-1]) for each, fit in zip(probes, fitted, strict=True)]
+            )
+            weights = np.ascontiguousarray(probe.weights.T, np.float32)
+            arrays |= {"probe": weights, "probe_bias": probe.bias, "probe_slope": probe.slope}
+            backbone = Backbone(model=self._backbone.model, identity=self._backbone.features_identity)
+        for number, targets in enumerate(taught):
+            learned = rows[targets.trust[rows] > Trust.NONE]
+            arrays[f"learned_{number}"] = np.sort(training_set.keys.high[learned])
+        manifest = Manifest(
+            student=kind,
+            teacher=spec.model,
+            encoder=encoder.identity if encoder else None,
+            state=spec.state_columns,
+            preparation=preparation_of(spec),
+            questions=tuple(heads),
+            backbone=backbone,
         )
-        weights = np.ascontiguousarray(probe.weights.T, np.float32)
-        arrays |= {"probe": weights, "probe_bias": probe.bias, "probe_slope": probe.slope}
-    for number, targets in enumerate(taught):
-        arrays[f"learned_{number}"] = np.sort(training_set.hashes[rows[targets.trust[rows] > Trust.NONE]])
-    manifest = Manifest(
-        student=kind,
-        teacher=spec.model,
-        encoder=encoder.identity if encoder else None,
-        state=spec.state_columns,
-        preparation=preparation_of(spec),
-        questions=tuple(heads),
-        backbone=Backbone(model=backbone.model, identity=backbone.features_identity) if probes else None,
-    )
-    return Trained(manifest, arrays, rows, float(np.mean([each.loss for each in fitted])))
+        return Trained(manifest, arrays, rows, float(np.mean([each.loss for each in fitted])))
+
+    def student(self, trained: Trained, *, exact: bool = True, cached: bool = True) -> Student:
+        """Without `exact` it is several times quicker, and its last digits depend on the batch."""
+        backbone = self._backbone if trained.manifest.backbone else None
+        encoder, inner = self._encoder if cached else None, exact_inner if exact else np.inner
+        return Student("", LinearModel(trained.manifest, trained.arrays, backbone, encoder, inner))
+
+    def predict(self, student: Student, states: Positions | pa.Table) -> Predictions:
+        table = states if isinstance(states, pa.Table) else self.training_set.states.take(states)
+        questions = list(self.judgment.questions.values())
+        label, (p, margin) = (
+            np.empty((len(questions), len(table)), np.intp),
+            np.empty((2, len(questions), len(table))),
+        )
+        for start in range(0, len(table), _BATCH):
+            here = slice(start, start + _BATCH)
+            answers = student.answer(table[here], [question.prompt for question in questions])
+            for n, (question, values) in enumerate(zip(questions, answers, strict=True)):
+                found = decide(question, "", values, {}, keep_distribution=True, path_p=None)
+                assert found.distribution is not None
+                second, best = np.partition(found.distribution, -2, axis=1)[:, -2:].T
+                label[n, here], p[n, here], margin[n, here] = found.label, found.p, best - second
+        return Predictions(label, p, margin)
+
+    def rows_a_second(self, trained: Trained) -> float:
+        """Batches grow until one takes long enough to time. A small set repeats its rows."""
+        student = self.student(trained, cached=False)
+        self.predict(student, np.arange(1))  # This loads its models.
+        for size in (16, 128, _BATCH):
+            started = time.perf_counter()
+            self.predict(student, np.arange(size) % len(self.training_set))
+            if (seconds := time.perf_counter() - started) > 0.1:
+                break
+        return size / seconds
 
 
 class _Probe:
@@ -85,9 +162,9 @@ class _Probe:
 
 
 def _fit_each(
-    features: Features, probes: Sequence["_Probe"], questions: Sequence[Targets], rows: Positions
+    features: Features, probes: Sequence["_Probe"], questions: Sequence[Targets], rows: Positions, size: int
 ) -> list[Fitted]:
-    """The matrices hold `rows`, and then each question's hints in turn."""
+    """The matrices hold `rows`, and then each question's hints in turn. Rows past `size` only calibrate."""
     hint_labels = np.concatenate([np.arange(len(targets.question.labels)) for targets in questions])
     starts = len(rows) + np.flatnonzero(hint_labels == 0)
     groups: dict[object, dict[int, Task]] = {}
@@ -112,7 +189,8 @@ def _fit_each(
         # Gold counts for more only as far as there are answers for it to outweigh.
         gold = 1 + (_GOLD_OVER_ANSWER - 1) * answers.sum() / len(known)
         weights = np.append(np.where(answers, 1, gold), np.ones(len(hint_labels)))
-        fitted |= zip(tasks, fit(matrices, known, weights, list(tasks.values())), strict=True)
+        found = fit(matrices, known[known < size], known[known >= size], weights, list(tasks.values()))
+        fitted |= zip(tasks, found, strict=True)
     return [fitted[number] for number in range(len(questions))]
 
 

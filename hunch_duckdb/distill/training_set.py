@@ -1,7 +1,7 @@
 """What there is to learn from: each distinct state, with its verdict, gold or stored answer."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import numpy as np
@@ -12,15 +12,21 @@ from hunch_duckdb.datasets.dataset import Dataset
 from hunch_duckdb.engines.registry import engine_class
 from hunch_duckdb.measure.evaluation import resolve_gold
 from hunch_duckdb.pipeline.batch import JudgedBatch
-from hunch_duckdb.pipeline.decisions import Decisions
-from hunch_duckdb.pipeline.keys import state_keys
-from hunch_duckdb.pipeline.missing import DryRun
+from hunch_duckdb.pipeline.decisions import Decisions, Mask
+from hunch_duckdb.pipeline.missing import OnMissing, Requests
+from hunch_duckdb.pipeline.resolver import Resolver
+from hunch_duckdb.pipeline.run import Run
+from hunch_duckdb.pipeline.state import States
 from hunch_duckdb.spec.project import Judgment
 from hunch_duckdb.spec.questions import Question
+from hunch_duckdb.store.index import Keys, concatenate
 
 Positions = NDArray[np.intp]
+Numbers = NDArray[np.float64]
 
 NO_LABEL = -1
+NO_ROWS: Positions = np.empty(0, np.intp)
+_NO_GOLD = pa.table(dict.fromkeys(("label", "origin"), pa.array([], pa.string())))
 _GOLD_BEATS_WEAK_TEACHER = 30
 
 
@@ -43,51 +49,81 @@ class Targets:
     unused_answers: int
     """A weak teacher's answers that were passed over, because there is enough gold to do better."""
 
-    def only(self, rows: NDArray[np.bool_]) -> "Targets":
+    def only(self, rows: Mask) -> "Targets":
         kept = (self.label[rows], self.trust[rows], self.teacher[rows], self.teacher_p[rows])
         return Targets(self.question, *kept, self.unused_answers)
+
+    def follow_teacher(self) -> None:
+        """Make the teacher's answers the only labels."""
+        self.label[:] = self.teacher
+        self.trust[:] = np.where(self.teacher == NO_LABEL, Trust.NONE, Trust.ANSWER)
 
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """The states that teach anything, in the order of their hashes: a shuffle that is the same each time."""
+    """Distinct states in the order of their hashes: a shuffle that is the same each time."""
 
     states: pa.Table
-    hashes: NDArray[np.int64]
+    keys: Keys
     copies: Positions
     """How many rows of the source have each state."""
     by_question: Mapping[str, Targets]
     source_rows: int
+    blocked: int
+    """The source's other rows, which wait for an upstream answer."""
+
+    def __len__(self) -> int:
+        return len(self.copies)
+
+    def only(self, rows: Mask) -> "TrainingSet":
+        kept = {name: targets.only(rows) for name, targets in self.by_question.items()}
+        states, keys = self.states.filter(rows), self.keys.take(rows)
+        return replace(self, states=states, keys=keys, copies=self.copies[rows], by_question=kept)
+
+    def trust(self) -> Positions:
+        """For each state, the highest among its labels."""
+        highest: Positions = np.maximum.reduce([targets.trust for targets in self.by_question.values()])
+        return highest
+
+    def teacher(self, rows: Positions | slice = slice(None)) -> Positions:
+        """The teacher's labels, with a row for each question and a column for each state."""
+        return np.array([targets.teacher[rows] for targets in self.by_question.values()])
 
 
-def build_training_set(dataset: Dataset, judgment: Judgment, *, imitate: bool) -> TrainingSet:
-    """Nothing is asked. `imitate` keeps every stored answer, however weak the teacher."""
-    run = dataset.pipeline.new_run(on_missing=DryRun(), on_error="null")
+class _LeaveMissing(OnMissing):
+    def handle(self, resolver: Resolver, states: States, requests: Requests, run: Run) -> bool:
+        return False
+
+
+def build_training_set(
+    dataset: Dataset, judgment: Judgment, *, imitate: bool, with_gold: bool = True
+) -> TrainingSet:
+    """Every state, with or without a label. Nothing is asked. `imitate` keeps a weak teacher's answers."""
+    run = dataset.pipeline.new_run(on_missing=_LeaveMissing(), on_error="null")
     batches = [dataset.pipeline.judge(batch, run) for batch in dataset.batches()]
     outcomes = [batch.outcomes[judgment.name] for batch in batches]
-    asked = np.concatenate([outcome.reached & ~outcome.blocked for outcome in outcomes])
-    states = pa.concat_tables(outcome.states.table for outcome in outcomes if outcome.states is not None)
-    states = states.filter(asked[np.concatenate([outcome.reached for outcome in outcomes])])
-    keys = [state_keys(batch.columns) for batch in states.to_batches()]
-    high, low = (np.concatenate([np.empty(0, np.int64), *(each[half] for each in keys)]) for half in (0, 1))
-    _, first, state_of, copies = np.unique(low, return_index=True, return_inverse=True, return_counts=True)
+    reached = np.concatenate([outcome.reached for outcome in outcomes])
+    asked = reached & ~np.concatenate([outcome.blocked for outcome in outcomes])
+    prepared = [outcome.states for outcome in outcomes if outcome.states is not None]
+    keys = concatenate(each.keys for each in prepared).take(asked[reached])
+    _, first, state_of, copies = np.unique(
+        keys.low, return_index=True, return_inverse=True, return_counts=True
+    )
+    states = pa.concat_tables(each.table for each in prepared).take(np.flatnonzero(asked[reached])[first])
 
-    gold = resolve_gold(judgment, batches)
+    gold = resolve_gold(judgment, batches) if with_gold else {}
     by_question = {
         name: _targets(
             question,
-            gold[name].filter(asked),
+            gold[name].filter(asked) if gold else _NO_GOLD,
             _answers(judgment, question, batches)[asked],
             state_of,
             imitate,
         )
         for name, question in judgment.questions.items()
     }
-    useful = np.logical_or.reduce(
-        [(each.trust > Trust.NONE) | (imitate & (each.teacher != NO_LABEL)) for each in by_question.values()]
-    )
-    kept = {name: targets.only(useful) for name, targets in by_question.items()}
-    return TrainingSet(states.take(first[useful]), high[first[useful]], copies[useful], kept, len(states))
+    blocked = int(reached.sum()) - len(state_of)
+    return TrainingSet(states, keys.take(first), copies, by_question, len(state_of), blocked)
 
 
 def _answers(judgment: Judgment, question: Question, batches: Sequence[JudgedBatch]) -> NDArray[np.float64]:
@@ -126,7 +162,7 @@ def _targets(
                 label[state], trust[state] = np.bincount(cast).argmax(), level
 
     dropped = np.zeros(size, np.bool_)
-    dropped[state_of[origin == "dropped"]] = True
+    dropped[state_of[np.flatnonzero(origin == "dropped")]] = True
     dropped &= trust < Trust.REVIEW
     label[dropped], trust[dropped] = NO_LABEL, Trust.NONE
     answered = (trust == Trust.NONE) & (teacher != NO_LABEL) & ~dropped

@@ -19,8 +19,9 @@ from hunch_duckdb.engines.student.linear import Arrays
 from hunch_duckdb.errors import HunchError
 from hunch_duckdb.files import is_writable
 from hunch_duckdb.measure.reviews import reviews_path
+from hunch_duckdb.spec.editing import set_values
 from hunch_duckdb.spec.project import Judgment
-from hunch_duckdb.spec.yaml_text import parse_yaml, spec_yaml
+from hunch_duckdb.spec.yaml_text import Place, parse_yaml, spec_yaml
 
 
 def require_usable(folder: Path, judgment: str | None) -> None:
@@ -67,11 +68,44 @@ def write_student(
     return folder if judgment.upstream else folder / f"{judgment.name}.yml", kept
 
 
+def require_editable(judgment: Judgment, folder: Path, *, promising: bool) -> None:
+    """Before anything is paid for. The thresholds are not known yet, so each gets a different one."""
+    names = judgment.spec.questions if promising else ()
+    trial = {name: {"model": judgment.spec.model, "below": 1 / n} for n, name in enumerate(names, 2)}
+    _edit(judgment, folder, trial, dry_run=True)
+
+
+def apply_student(judgment: Judgment, folder: Path, cascade: Cascade | None) -> Path:
+    """Make the user's own spec use the student. Gives its file, or its folder if it has a `ref`."""
+    file = _edit(judgment, folder, _escalations(cascade, judgment.spec.model))
+    return Path(os.path.relpath(file.parent if judgment.upstream else file))
+
+
+def _edit(judgment: Judgment, folder: Path, escalations: Mapping[str, Any], *, dry_run: bool = False) -> Path:
+    assert judgment.file
+    model = f"distilled:{Path(os.path.relpath(folder.resolve(), judgment.base)).as_posix()}"
+    values: dict[Place, Any] = {("questions", name, "escalate"): each for name, each in escalations.items()}
+    if not os.access(judgment.file, os.W_OK) or not is_writable(judgment.file.parent):
+        raise HunchError(f"Cannot write {judgment.label}. Make it writable, or leave out --apply.")
+    set_values(judgment.file, {("model",): model, **values}, dry_run=dry_run)
+    return judgment.file
+
+
+def _escalations(cascade: Cascade | None, teacher: str) -> dict[str, dict[str, Any]]:
+    """Each question's `escalate`."""
+    together = {"together": True} if cascade and cascade.together else {}
+    return {
+        name: {"model": teacher, "below": each.below, **together, "agreement": each.promised}
+        for name, each in (cascade.guarantees.items() if cascade else ())
+    }
+
+
 def _use_student(spec: dict[str, Any], cascade: Cascade | None) -> None:
     teacher, spec["model"] = spec["model"], "distilled:."
-    if cascade:
-        for name, guarantee in cascade.guarantees.items():
-            spec["questions"][name] |= {"act": guarantee.act, "escalate": {"model": teacher}}
+    for question in spec["questions"].values():
+        (question.get("escalate") or {}).pop("agreement", None)  # It was promised of another student.
+    for name, escalate in _escalations(cascade, teacher).items():
+        spec["questions"][name]["escalate"] = escalate
 
 
 def _moved(judgment: Judgment, folder: Path) -> dict[str, Any]:

@@ -10,13 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from hunch_duckdb.display import duration
+
 if TYPE_CHECKING:
     from hunch_duckdb.pipeline.run import Run
 
 _FIRST_ROWS, _MOST_ROWS = 8, 256
 _SECONDS = 3.0
 _LONG_SECONDS = 20.0
-_QUESTION_BYTES = 150
+QUESTION_BYTES = 150
 """About what reading the question adds to each row."""
 
 log = logging.getLogger("hunch")
@@ -24,7 +26,7 @@ log = logging.getLogger("hunch")
 
 def pieces(states: pa.Table, run: "Run", name: str) -> Iterator[NDArray[np.intp]]:
     """Positions in `states`. The caller does each piece's work before it takes the next, which times it."""
-    sizes = sum(np.asarray(pc.binary_length(column)) for column in states.columns) + _QUESTION_BYTES
+    sizes = sum(np.asarray(pc.binary_length(column)) for column in states.columns) + QUESTION_BYTES
     # The models run rows of equal length together.
     order = np.argsort(sizes, kind="stable")
     work = np.append(0, np.cumsum(np.asarray(sizes)[order]))
@@ -45,16 +47,10 @@ def _announce(run: "Run", name: str, rows: int, seconds: float) -> None:
     if seconds >= _LONG_SECONDS and run.tally.first_long_work():
         log.warning(
             "%s takes about %s for the next %s new rows, and %s for 100,000. Answers are saved as they come, "
-            "so it is safe to stop. For a large table, answer a sample and train a quicker student on it "
-            "with `hunch distill --student accurate`, or `fast`.",
+            "so it is safe to stop. For a large table, `hunch distill` with --budget and --apply puts a "
+            "quicker student in front of it.",
             name,
-            _duration(seconds),
+            duration(seconds),
             f"{rows:,}",
-            _duration(seconds / rows * 100_000),
+            duration(seconds / rows * 100_000),
         )
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 100:
-        return f"{seconds:.0f} seconds"
-    return f"{seconds / 60:.0f} minutes" if seconds < 6000 else f"{seconds / 3600:.1f} hours"

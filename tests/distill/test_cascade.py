@@ -7,7 +7,14 @@ import pytest
 from scipy.stats import beta
 
 from hunch_duckdb import load
-from hunch_duckdb.distill.guarantee import disagreements_allowed, lowest_act, lowest_act_by_rows, rows_needed
+from hunch_duckdb.distill.guarantee import (
+    agreement_bound,
+    disagreements_allowed,
+    first_step,
+    first_step_by_rows,
+    rows_needed,
+)
+from hunch_duckdb.distill.thresholds import balanced, step_for
 from tests.distill.school import answers, distilled, hunch, labels, messages, saved, team_of
 from tests.loopback import MODEL, odds
 from tests.specs import TEAM
@@ -35,29 +42,43 @@ def test_the_allowance_is_the_clopper_pearson_bound(agreement):
     allowed = disagreements_allowed(rows := 10 * fewest, agreement)
     upper = [beta.ppf(0.95, wrong + 1, rows - wrong) for wrong in (allowed, allowed + 1)]
     assert upper[0] <= 1 - agreement < upper[1]
+    assert agreement_bound(rows - allowed, rows) == pytest.approx(1 - upper[0])
 
 
-def test_act_is_the_lowest_that_passes_and_counts_ties_and_copies():
-    wrong_at, copies = np.zeros(300), np.ones(300)
+def test_the_step_is_the_first_that_passes_and_counts_ties_and_copies():
+    agrees_from, copies = np.zeros(300, int), np.ones(300)
     assert disagreements_allowed(300, 0.98) == 1
-    assert lowest_act(wrong_at, 0.98) == 0.0001
-    wrong_at[:3] = [0.6, 0.9, 0.7]
-    assert lowest_act(wrong_at, 0.98) == 0.7001
-    assert lowest_act(np.minimum(wrong_at, 0.6), 0.98) == 0.6001
+    assert first_step(agrees_from, 0.98) == 0
+    agrees_from[:3] = [6, 9, 7]
+    assert first_step(agrees_from, 0.98) == 7
+    assert first_step(np.minimum(agrees_from, 6), 0.98) == 6
     copies[1] = 100
-    assert lowest_act_by_rows(wrong_at, copies, 0.98) == 0.9001
-    assert lowest_act(wrong_at[:100], 0.98) == 1
+    assert first_step_by_rows(agrees_from, copies, 0.98) == 9
+    assert first_step(agrees_from[:100], 0.98) == -1
 
 
 @pytest.mark.parametrize("held_out", [150, 1000])
 def test_the_promise_holds_on_repeated_splits(held_out):
     chance = np.random.default_rng(0)
     p = chance.uniform(0.5, 0.999, 20_000)
-    population = np.where(chance.random(len(p)) > p, p, 0)
-    acts = [lowest_act(chance.choice(population, held_out), 0.98) for _ in range(2000)]
-    agreements = np.array([(population < act).mean() for act in acts])
+    population = np.where(chance.random(len(p)) > p, p * 10_000, 0).astype(int)
+    steps = [first_step(chance.choice(population, held_out), 0.98) for _ in range(2000)]
+    agreements = np.array([(population <= step).mean() for step in steps])
     assert (agreements >= 0.98).mean() >= 0.95
     assert np.median(agreements) < 0.997
+
+
+def test_questions_that_go_together_share_their_requests():
+    # Each question is hard on rows of its own, and every row has some doubt.
+    p = 1 - np.random.default_rng(0).uniform(0.03, 0.7, (3, 4000)) ** 2
+    step, owners, sent = step_for(0.05), np.arange(3), {}
+    for together in (False, True):
+        series = balanced(p, owners, together=together)
+        assert (np.diff(series.below) >= 0).all()
+        kept = series.sent_from(p) > step
+        assert ((1 - p) * kept).mean(axis=1) == pytest.approx(0.05, abs=0.002)
+        sent[together] = 1 - kept.all(axis=0).mean()
+    assert sent[True] < 0.8 * sent[False]
 
 
 def test_the_written_cascade_keeps_its_promise_and_escalates_only_the_rest(engine, con):
@@ -95,7 +116,8 @@ def test_too_few_rows_says_exactly_how_many_more(engine):
     assert load(distilled(path, *options)).project.last.questions["team"].escalate == MODEL
     assert "already escalates" in hunch("distill", "students/t/t.yml", *options, code=1)
     assert "promised for the earlier student" in hunch("distill", "students/t/t.yml", "--student", "fast")
-    assert load("students/t/t.yml").project.last.questions["team"].escalate == MODEL
+    again = load("students/t/t.yml").project.last.questions["team"]
+    assert (again.escalate, again.agreement) == (MODEL, None)
 
 
 def test_a_much_repeated_training_row_cannot_hide_its_disagreement(engine, con):

@@ -4,7 +4,7 @@
 """
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 from zipfile import BadZipFile
@@ -24,6 +24,7 @@ from hunch_duckdb.spec.prompt import Prompt
 
 Arrays = Mapping[str, NDArray[Any]]
 Scores = NDArray[np.float64]
+Inner = Callable[[Vectors, Vectors], Vectors]
 
 DIRECTIONS = 2048
 _SHARPNESS = 1.5
@@ -31,10 +32,23 @@ _DOUBT = 2e-4
 """Spread evenly over the labels. A student is never certain, so `act: 1` leaves every row to its teacher."""
 
 
+def exact_inner(rows: Vectors, weights: Vectors) -> Vectors:
+    """Like `np.inner`, but without BLAS, which rounds a row differently from one size of batch to another."""
+    products: Vectors = np.einsum("rw,ow->ro", rows, weights)
+    return products
+
+
 class LinearModel:
-    def __init__(self, manifest: Manifest, arrays: Arrays, backbone: FlanT5 | None = None) -> None:
-        self.manifest, self._arrays, self._backbone = manifest, arrays, backbone
-        self._encoder = Encoder() if manifest.encoder else None
+    def __init__(
+        self,
+        manifest: Manifest,
+        arrays: Arrays,
+        backbone: FlanT5 | None = None,
+        encoder: Encoder | None = None,
+        inner: Inner = exact_inner,
+    ) -> None:
+        self.manifest, self._arrays, self._backbone, self._inner = manifest, arrays, backbone, inner
+        self._encoder = (encoder or Encoder()) if manifest.encoder else None
         self._bounds = np.cumsum([0, *(head.outputs for head in manifest.questions)])
         self._columns = [_Column(arrays, number) for number in range(len(manifest.state))]
 
@@ -78,7 +92,7 @@ class LinearModel:
             texts = states.column(number).combine_chunks()
             scores += np.vstack([column.scores(each) for each in ngrams(texts)]) * self._arrays["scale"]
         if self._encoder and len(states):
-            found = fourier_features(self._encoder, states, self._arrays["directions"])
+            found = fourier_features(self._encoder, states, self._arrays["directions"], self._inner)
             scores += self._regression("waves", found)
         return scores
 
@@ -86,7 +100,8 @@ class LinearModel:
         """The scores that one stored regression gives, for every output or for one question's."""
         outputs = slice(None) if head is None else slice(*self._bounds[head : head + 2])
         weights, bias, slope = (self._arrays[name + part][outputs] for part in ("", "_bias", "_slope"))
-        scores: Scores = soft_log(np.einsum("rw,ow->ro", features, weights.astype(np.float32)) + bias) * slope
+        shares: Any = self._inner(features, weights.astype(np.float32)) + bias
+        scores: Scores = soft_log(shares) * slope
         return scores
 
 
@@ -115,11 +130,12 @@ def _normalised(sums: NDArray[np.int64]) -> Scores:
     return sums[:, :-1] / np.sqrt(sums[:, -1:])
 
 
-def fourier_features(encoder: Encoder, states: pa.Table, directions: NDArray[np.int8]) -> Vectors:
+def fourier_features(
+    encoder: Encoder, states: pa.Table, directions: NDArray[np.int8], inner: Inner
+) -> Vectors:
     """Random Fourier features: a linear model of them acts like nearest neighbours, yet keeps no row."""
     vectors = np.hstack([encoder.embed(column.to_pylist()) for column in states.columns])
-    # Never a matrix product in this file: BLAS rounds a row differently from one size of batch to another.
-    angles = np.einsum("rd,wd->rw", vectors, directions.astype(np.float32))
+    angles = inner(vectors, directions.astype(np.float32))
     angles *= (_SHARPNESS / states.num_columns) ** 0.5
     found: Vectors = np.hstack([np.cos(angles), np.sin(angles)]) * len(directions) ** -0.5
     return found
