@@ -15,7 +15,7 @@ from hunch_duckdb.spec.models import MAX_CELL_BYTES
 MAX_ROW_BYTES = 4 * MAX_CELL_BYTES
 
 
-def line_blocks(text: TextIOWrapper, path: Path, size: int = 2**16) -> Iterator[list[str]]:
+def line_blocks(text: TextIOWrapper, path: Path, size: int = 2**18) -> Iterator[list[str]]:
     """Whole lines, about `size` characters at a time. A line is refused before it can fill memory."""
     number = 0
     while block := text.read(size) + text.readline(MAX_ROW_BYTES + 1):

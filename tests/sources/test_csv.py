@@ -220,7 +220,7 @@ def test_a_compressed_file_that_was_cut_short_is_named(tmp_path):
 @pytest.mark.parametrize("padding", range(8))
 def test_rows_and_line_numbers_are_the_same_wherever_a_block_of_lines_ends(tmp_path, padding):
     """The padding moves the end of the first block through a quoted cell and both kinds of line end."""
-    rows = f'id,text\r\n1,{"x" * (2**16 - 20 + padding)}\r\n2,"a\r\nb"\r\n\u2003,\r\n3,c\r\n'
+    rows = f'id,text\r\n1,{"x" * (2**18 - 20 + padding)}\r\n2,"a\r\nb"\r\n\u2003,\r\n3,c\r\n'
     assert cells(opened(tmp_path, rows))[1:] == [["2", "a\r\nb"], ["3", "c"]]
     with pytest.raises(SourceError, match=r"line 7: the key 'id' is repeated: '2' is also at .*line 3"):
         opened(tmp_path, rows + "2,d\r\n").check()
