@@ -3,8 +3,12 @@
 
     `measure` reads `usable` and gives `_group`, `columns` and `reason` (and `rows`, for a summary). Each group yields
     a row even when nothing in it can be measured, and so does an empty input: no row would mean a passing test.
+    Beside a reason, only the columns in `despite_reason` have values.
 #}
-{% macro _report(graded, measure, columns, group_by_columns, summary=true, yes_no=false, needs_gold=true, order_by=none) -%}
+{% macro _report(
+    graded, measure, columns, group_by_columns, summary=true, yes_no=false, needs_gold=true, order_by=none,
+    despite_reason=["provisional"]
+) -%}
 {%- set counts = ["not_asked", "no_gold", "failed", "invalid"] -%}
 {%- set is_usable = "status = 'graded'" if needs_gold else "status in ('graded', 'no_gold')" -%}
 with marked as materialized (
@@ -47,7 +51,7 @@ explained as (
     select
         coverage._group,
         {%- for column in columns %}
-        case when {{ "true" if column == "provisional" else "measured.reason is null" }} then measured."{{ column }}" end as "{{ column }}",
+        case when {{ "true" if column in despite_reason else "measured.reason is null" }} then measured."{{ column }}" end as "{{ column }}",
         {%- endfor %}
         {%- if summary %}
         coalesce(measured."rows", coverage.usable_rows, 0) as "rows",

@@ -1,8 +1,7 @@
 {# Arithmetic that several statistics share. #}
 
 {# One end of the 95% Wilson interval: `sign` is "-" for the lower, "+" for the upper. #}
-{% macro _wilson(share, size, sign) -%}
-    {%- set z = "1.959963984540054::double" -%}
+{% macro _wilson(share, size, sign, z="1.959963984540054::double") -%}
     {%- set p = "least(1, greatest(0, " ~ share ~ "))" -%}
     {#- The ends are exact at 0 and 1, which rounding would otherwise miss. -#}
     case
@@ -12,6 +11,19 @@
             {{ sign }} {{ z }} * sqrt({{ p }} * (1 - {{ p }}) / {{ size }} + pow({{ z }} / (2 * {{ size }}), 2))
         ) / (1 + pow({{ z }}, 2) / {{ size }})
     end
+{%- endmacro %}
+
+
+{# Wilson's interval covers too little when it rests on one to three rows, so it is widened by up to half a row. #}
+{% macro _wilson_for_few(share, size, sign) -%}
+    {%- set rows = (share if sign == "-" else "(1 - " ~ share ~ ")") ~ " * " ~ size -%}
+    {{ hunch._wilson("(" ~ share ~ " " ~ sign ~ " 1 / greatest(2, " ~ rows ~ ") / " ~ size ~ ")", size, sign) }}
+{%- endmacro %}
+
+
+{# One end of Newcombe's interval for `a` minus `b`, from the end of each one's interval that pushes it that way. #}
+{% macro _recovered(a, a_end, b, b_end, sign) -%}
+    ({{ a }} - {{ b }} {{ sign }} sqrt(pow({{ a }} - {{ a_end }}, 2) + pow({{ b }} - {{ b_end }}, 2)))
 {%- endmacro %}
 
 

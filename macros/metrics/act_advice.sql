@@ -1,4 +1,10 @@
-{# The lowest `act` at which the 95% interval of accuracy lies at or above `threshold`. #}
+{#
+    The lowest `act` that keeps accuracy at `threshold` or more with 95% confidence, although every act is tried.
+
+    Rows are taken from the surest down. The evidence is a likelihood ratio of lower error rates against the highest
+    allowed, averaged over several of them. If accuracy is too low, it reaches 20 anywhere along the way at most
+    one time in 20 (Ville's inequality).
+#}
 {% macro act_advice() %}{{ return(adapter.dispatch("act_advice", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
 {% macro default__act_advice(
     relation, answer=none, gold=none, p_yes=none, weight=none, group_by_columns=none, labels=none, key=none,
@@ -36,8 +42,12 @@
 
         select
             *,
-            {{ hunch._wilson("accuracy", hunch._effective_size("total", "squares"), "-") }} as low,
-            case when not coalesce(act > 0 and low >= {{ limit }}, false)
+            {{ hunch._effective_size("total", "squares") }} as size,
+            {{ hunch._wilson("accuracy", "size", "-") }} as low,
+            list_avg(list_transform([0.05, 0.2, 0.4, 0.6, 0.8, 0.95], lambda part: exp(least(50, size * (
+                (1 - accuracy) * ln(part) + accuracy * ln((1 - part * (1 - {{ limit }})) / greatest({{ limit }}, 1e-9))
+            ))))) as evidence,
+            case when not coalesce(act > 0 and size > 0 and evidence >= 20, false)
                 then 'no act reaches an accuracy of ' || {{ limit }} || ' with 95% confidence'
             end as reason
         from candidates

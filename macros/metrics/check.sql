@@ -2,7 +2,7 @@
 {% macro check() %}{{ return(adapter.dispatch("check", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
 {% macro default__check(
     relation, name, threshold, answer=none, gold=none, p_yes=none, weight=none, group_by_columns=none, labels=none,
-    key=none, act=none, rule=none, review=none
+    key=none, act=none, rule=none, review=none, recent=none, spec="PATH"
 ) %}
     {%- if "test_" ~ name not in hunch -%}
         {#- While dbt parses a user's generic test, it offers only the macros that are called by name. -#}
@@ -11,7 +11,7 @@
     {%- set given = {} -%}
     {%- for argument, value in {
         "answer": answer, "gold": gold, "p_yes": p_yes, "weight": weight, "group_by_columns": group_by_columns,
-        "labels": labels, "key": key, "act": act, "rule": rule,
+        "labels": labels, "key": key, "act": act, "rule": rule, "recent": recent,
     }.items() if value is not none -%}
         {%- do given.update({argument: value}) -%}
     {%- endfor -%}
@@ -30,5 +30,5 @@
         {%- if review is not none -%}{%- do given.update({"gold": hunch.reviewed_gold(gold, review)}) -%}{%- endif -%}
         {%- set measured = hunch[name[4:]](relation, **given) -%}
     {%- endif -%}
-    {{- hunch.check_measured(measured, name, threshold, group_by_columns) -}}
+    {{- hunch.check_measured(measured, name, threshold, group_by_columns, spec) -}}
 {% endmacro %}

@@ -1,12 +1,12 @@
 {# Holds the SQL of any one-value statistic to a threshold: a floor if `name` starts with min_, else a ceiling. #}
 {% macro check_measured() %}{{ return(adapter.dispatch("check_measured", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
-{% macro default__check_measured(measured, name, threshold, group_by_columns=none) -%}
+{% macro default__check_measured(measured, name, threshold, group_by_columns=none, spec="PATH") -%}
 {%- if name[:4] not in ["min_", "max_"] -%}{%- do hunch._refuse("a check's name starts with min_ or max_.") -%}{%- endif -%}
 {%- do hunch._require("threshold", threshold) -%}
 {%- do hunch._refuse_clashes(group_by_columns, ["check", "passed", "limit", "low", "high", "message"]) -%}
 {%- set groups = hunch._groups(group_by_columns) -%}
 {%- set is_floor = name.startswith("min_") -%}
-{%- set judged = "low" if name == "min_recall" else "value" -%}
+{%- set judged = "low" if name in ["min_recall", "max_drift"] else "value" -%}
 with decided as (
     select
         *,
@@ -53,16 +53,20 @@ select
                 ': ',
                 {#- More digits when four would look equal to the limit that was missed. #}
                 round(decided.{{ judged }}, if(not passed and abs(decided.{{ judged }} - "limit") < 1e-4, 12, 4)),
-                {{ hunch._text(" (lower end of the 95% interval)" if judged == "low" else "") }},
+                {{ hunch._text({"min_recall": " (lower end of the 95% interval)", "max_drift": " (beyond chance)"}.get(name, "")) }},
                 if(passed, ' meets', ' is {{ "below" if is_floor else "above" }}'),
                 ' the limit '
             )
         end,
         "limit",
         ', on ',
-        {{ hunch._counted('"rows"', "row") }},
+        {{ hunch._counted('"rows"', "recent row" if name == "max_drift" else "row") }},
         if(not_asked > 0, format('; {:,} not asked', not_asked), ''),
-        if(no_gold > 0, format('; {:,} without gold', no_gold), '')
+        if(no_gold > 0, format('; {:,} without gold', no_gold), ''),
+        {%- if name == "max_drift" %}
+        '; moved: ' || nullif(moved, ''),
+        {%- endif %}
+        if(passed, null, {{ hunch._remedy(name, threshold, spec) }})
     ) as message
 from decided
 order by all
