@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from hunch_duckdb.engines.registry import url_variables
 from hunch_duckdb.errors import ArgumentError, SourceError
+from hunch_duckdb.files import file_stamp
 from hunch_duckdb.pipeline.loading import load
 from hunch_duckdb.pipeline.missing import DryRun
 from hunch_duckdb.pipeline.pipeline import Pipeline
@@ -111,7 +112,12 @@ def cached_pipeline(spec: SpecInput | Pipeline, base: str | os.PathLike[str] = "
     except (OSError, TypeError, ValueError):
         return load(spec, base)
     settings = map(os.environ.get, ("HUNCH_STORE", *url_variables()))
-    return _load(text, os.fspath(base), (version, os.getcwd(), *settings))  # noqa: PTH109
+    circumstances = (version, os.getcwd(), *settings)  # noqa: PTH109
+    pipeline = _load(text, os.fspath(base), circumstances)
+    # Only a loaded spec can say which calibrations it reads, and they may have been written again.
+    judgments = pipeline.project.judgments.values()
+    stamps = [file_stamp(each.base / each.spec.calibration) for each in judgments if each.spec.calibration]
+    return _load(text, os.fspath(base), (*circumstances, *stamps)) if stamps else pipeline
 
 
 @lru_cache(maxsize=64)

@@ -37,7 +37,9 @@ jobs:
         if: ${{ !cancelled() && github.event_name == 'pull_request' }}
         env:
           TYPESAFE_API_KEY: ${{ secrets.TYPESAFE_API_KEY }}
-        run: hunch diff hunch/ --against "git:origin/$GITHUB_BASE_REF" --fail-on-regression --max-cost 0.50
+        run: >-
+          hunch diff hunch/ --against "git:origin/$GITHUB_BASE_REF"
+          --fail-on-regression --max-drop 0.02 --gold-only --max-cost 0.50
       # Answers were paid for even if a check failed or the job was cancelled.
       - name: Save the answer store
         if: always()

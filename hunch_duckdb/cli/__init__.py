@@ -16,6 +16,7 @@ COMMANDS = {
     "compile": "Show the first request and the cost, sending nothing.",
     "run": "Judge every row and write the answers.",
     "test": "Measure the answers against gold, and enforce the thresholds.",
+    "calibrate": "Correct the probabilities from gold, and choose act.",
     "diff": "Show what a change to a spec does to its answers.",
     "review": "Build gold in the terminal, one key for each verdict.",
     "docs": "Write a report of each judgment's quality, as one HTML page.",

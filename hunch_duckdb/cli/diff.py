@@ -41,6 +41,13 @@ def open_against(path: Path, against: str, node: str | None) -> Project | None:
 @click.option("--model", metavar="MODEL", help="Use this engine on the new side. Alone, it compares engines.")
 @click.option("--fail-on-regression", is_flag=True, help="Exit 1 if the new answers are significantly worse.")
 @click.option(
+    "--max-drop",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    metavar="SHARE",
+    help="Exit 1 unless a larger drop in accuracy is ruled out with 95% confidence.",
+)
+@click.option("--gold-only", is_flag=True, help="Compare, and ask about, only the rows with gold.")
+@click.option(
     "--format", "style", type=click.Choice(["text", "markdown", "json"]), default="text", show_default=True
 )
 @click.option(
@@ -57,16 +64,24 @@ def open_against(path: Path, against: str, node: str | None) -> Project | None:
 @options.max_cost
 @options.on_error
 def command(
-    path: Path, against: str | None, fail_on_regression: bool, style: str, limit: int, **shared: Any
+    path: Path,
+    against: str | None,
+    fail_on_regression: bool,
+    max_drop: float | None,
+    gold_only: bool,
+    style: str,
+    limit: int,
+    **shared: Any,
 ) -> None:
     """Show what a change to a spec does to its answers.
 
     The old and the new spec both run on today's rows, gold and reviews. Only answers that are not stored are
-    asked, under one cap. It exits 0 whatever changed, unless --fail-on-regression is given.
+    asked, under one cap. It exits 0 whatever changed, unless --fail-on-regression or --max-drop is given.
 
     \b
     Examples:
       hunch diff hunch/triage.yml --against git:origin/main
+      hunch diff hunch/triage.yml --against git:origin/main --max-drop 0.02 --gold-only
       hunch diff hunch/triage.yml --model jev-1.14.0 --max-cost 0.50
     """
     session = Session(path, **shared)
@@ -79,12 +94,26 @@ def command(
     old = open_against(path, against or str(path.resolve()), session.node) or nothing
     datasets = session.datasets() if old.judgments else []
     with command_run(session.pipeline, session.on_error) as run:
-        diff = diff_datasets(datasets, old, new, run, against=against or str(path), limit=limit)
+        diff = diff_datasets(
+            datasets,
+            old,
+            new,
+            run,
+            against=against or str(path),
+            limit=limit,
+            max_drop=max_drop,
+            gold_only=gold_only,
+        )
     add_step_summary(as_markdown(diff))
     if style == "text":
         show([*as_terminal(diff), f"{run.tally}."])
-        say_wrapped(conclusion(diff), color="red" if diff.regressed else None, bold=True)
+        say_wrapped(
+            conclusion(diff),
+            color="red" if diff.regressed or diff.drop_ruled_out is False else None,
+            bold=True,
+        )
     else:
         say(as_markdown(diff) if style == "markdown" else json.dumps(asdict(diff), indent=2))
         complain(f"{run.tally}.")
-    raise SystemExit(1 if fail_on_regression and (diff.regressed or diff.incomplete) else 0)
+    regression = fail_on_regression and (diff.regressed or diff.incomplete)
+    raise SystemExit(1 if regression or diff.drop_ruled_out is False else 0)

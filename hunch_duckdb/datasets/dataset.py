@@ -21,6 +21,7 @@ from hunch_duckdb.sources.reader import Source, open_source
 from hunch_duckdb.spec.project import ROW_NUMBER, Judgment
 
 T = TypeVar("T")
+Columns = dict[str, pa.Array]
 
 log = logging.getLogger("hunch")
 
@@ -35,17 +36,22 @@ class Dataset:
     key: str
     """The column that names a row. Without one in the spec, it is the row's number, counted from 1."""
     sample: int | None = None
+    only: Mask | None = None
+    """Of the rows that there would be without this, the ones to keep."""
 
-    def batches(self) -> Iterator[dict[str, pa.Array]]:
+    def batches(self) -> Iterator[Columns]:
         """Text columns. There is always at least one batch, so that even no rows have a shape."""
+        return self._filtered(self._filtered(self._every_batch(), self._sampled), self.only)
+
+    def _filtered(self, batches: Iterator[Columns], rows: Mask | None) -> Iterator[Columns]:
         start = 0
-        for batch in self._every_batch():
+        for batch in batches:
             size = len(batch[self.key])
-            kept = None if self._sampled is None else self._sampled[start : start + size]
+            kept = None if rows is None else rows[start : start + size]
             start += size
             yield batch if kept is None else {name: column.filter(kept) for name, column in batch.items()}
 
-    def _every_batch(self) -> Iterator[dict[str, pa.Array]]:
+    def _every_batch(self) -> Iterator[Columns]:
         empty = pa.record_batch({name: pa.array([], pa.string()) for name in self.source.columns})
         # The pipeline gets its NULLs, so that it leaves out the rows that it would leave out in SQL.
         first, reads = 1, self.pipeline.project.columns

@@ -61,7 +61,7 @@ def _recogniser(judgment: Judgment, modified: Hashable) -> Callable[[JudgedBatch
 
 
 def key_redactor(project: Project) -> Callable[[pa.ChunkedArray], pa.Array]:
-    """Redacts the keys that a test's messages show."""
+    """Redacts the keys and segments that a test's messages show."""
     return lambda keys: redactor_for(*project.redact)(keys.combine_chunks().cast(pa.string()))
 
 

@@ -10,11 +10,12 @@ from hunch_duckdb.dbt.staleness import staleness_checks
 from hunch_duckdb.display import printable
 from hunch_duckdb.engines.registry import engine_class
 from hunch_duckdb.errors import HunchError, suggest
+from hunch_duckdb.measure.checks import checks_of
 from hunch_duckdb.measure.database import MetricsDatabase
 from hunch_duckdb.measure.examples import ask_examples, example_checks
 from hunch_duckdb.measure.macros import Macros
 from hunch_duckdb.measure.orphans import load_verdicts
-from hunch_duckdb.measure.plan import ColumnMap, plan_checks
+from hunch_duckdb.measure.plan import ColumnMap, plan_subjects
 from hunch_duckdb.measure.recognition import Recogniser
 from hunch_duckdb.measure.reviews import reviewed_questions
 from hunch_duckdb.pipeline.run import Run
@@ -54,7 +55,7 @@ class SpecTests:
     def plan(self, relation: str, answers: str, run: Run | None) -> dict[str, Any]:
         """`sql` gives a row for each check, and `notes` are for the log. With `run`, examples are asked."""
         path, specs = self._function.path, (each.spec for each in self._judgments)
-        if not any(spec.examples or any(each.limits for each in spec.tests.values()) for spec in specs):
+        if not any(s.examples or any(each.limits or each.higher for each in s.tests.values()) for s in specs):
             raise HunchError(f"{path} has no `tests` or `examples` that dbt can run. Add some.")
         checks = [sql for each in self._judgments for sql in self._checks(each)]
         checks += [sql for each in self._judgments for sql in self._examples(each, run)] if run else []
@@ -70,7 +71,8 @@ class SpecTests:
         mapping = ColumnMap(
             answer=self._answer,
             column=lambda name: f"{identifier(name)}::varchar",
-            key=self._shown_key(judgment),
+            shown=self._shown,
+            key=self._shown(judgment.key) if judgment.key else None,
             row_id=self._row_id(judgment),
             review=lambda owner, question: self._reviewed.get((owner, question)),
             lapses=bool(self._reviewed),
@@ -81,12 +83,13 @@ class SpecTests:
             rows = f"(from {_ROWS} where not {learned})"
             sentence = "format('; {:,} rows that the student learned from are left out', count(*))"
             left_out = f"(select if(count(*) = 0, '', {sentence}) from {_ROWS} where {learned})"
-        for check in plan_checks(judgment, mapping, self._macros):
-            subject = literal(f"{judgment.name}.{check.subject}")
+        subjects = plan_subjects(judgment, mapping, self._macros)
+        for check in (check for each in subjects for check in checks_of(judgment, each)):
+            subject = literal(f"{judgment.name}.{check.subject.name}")
             measured = check.sql(self._macros, rows)
             yield f"""
                 select
-                    {subject} as subject, {literal(check.severity)} as severity,
+                    {subject} as subject, {literal(check.thresholds.severity)} as severity,
                     * replace ({subject} || ' ' || message || {left_out} as message)
                 from ({measured})
             """
@@ -198,11 +201,9 @@ class SpecTests:
     def _row_id(self, judgment: Judgment) -> str | None:
         if not judgment.key:
             return None
-        shown = "null" if self._project.has_in_state(judgment.key) else self._shown_key(judgment)
+        shown = "null" if self._project.has_in_state(judgment.key) else self._shown(judgment.key)
         return self._macros.render("_row_id", f"{identifier(judgment.key)}::varchar", shown)
 
-    def _shown_key(self, judgment: Judgment) -> str | None:
-        if not judgment.key:
-            return None
-        key = f"{identifier(judgment.key)}::varchar"
-        return f"{self._prefix}_redacted_{self._function.name}({key})" if self._project.redact else key
+    def _shown(self, column: str) -> str:
+        text = f"{identifier(column)}::varchar"
+        return f"{self._prefix}_redacted_{self._function.name}({text})" if self._project.redact else text

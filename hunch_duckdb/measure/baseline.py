@@ -1,5 +1,6 @@
 """The old side of a comparison: a spec from git or from another path, run on today's rows."""
 
+import errno
 import os
 import subprocess
 from collections.abc import Sequence
@@ -29,16 +30,21 @@ def load_against(path: Path, against: str) -> Project | None:
         if not Path(against).exists():
             raise RevisionError(f"{against} does not exist. Give a spec, a folder of specs, or git:REF.")
         return load_project(against)
-    texts = _texts_at(path, against.removeprefix("git:"))
-    return load_project(path, texts=texts) if texts else None
+    return _load_at(path, against.removeprefix("git:"))
 
 
-def _texts_at(path: Path, ref: str) -> dict[Path, bytes]:
+def _load_at(path: Path, ref: str) -> Project | None:
     real = path.resolve()
     folder = real if real.is_dir() else real.parent
 
     def git(*arguments: str) -> bytes:
         return subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=True).stdout
+
+    def read(file: Path) -> bytes:
+        try:
+            return git("cat-file", "blob", f"{commit}:./{Path(os.path.relpath(file, folder)).as_posix()}")
+        except subprocess.CalledProcessError as error:
+            raise FileNotFoundError(errno.ENOENT, f"{ref} does not have it") from error
 
     try:
         git("rev-parse", "--git-dir")
@@ -50,11 +56,12 @@ def _texts_at(path: Path, ref: str) -> dict[Path, bytes]:
         commit = git("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").decode().strip()
         names = map(os.fsdecode, git("ls-tree", "-z", "--name-only", commit).split(b"\0"))
         wanted = [name for name in names if (is_spec_name(name) if real.is_dir() else name == real.name)]
-        return {folder / name: git("cat-file", "blob", f"{commit}:./{name}") for name in wanted}
+        texts = {folder / name: git("cat-file", "blob", f"{commit}:./{name}") for name in wanted}
     except subprocess.CalledProcessError as error:
         raise RevisionError(
             f"git has no revision {ref!r}. Check the name, or fetch it (in CI, with `fetch-depth: 0`)."
         ) from error
+    return load_project(path, texts=texts, read=read) if texts else None
 
 
 @dataclass(frozen=True)

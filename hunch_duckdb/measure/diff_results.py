@@ -37,12 +37,27 @@ class AccuracyEstimate:
 
 
 @dataclass
+class Drop:
+    """The columns of the `accuracy_drop` macro, for --max-drop."""
+
+    limit: float
+    ruled_out: bool
+    value: float | None
+    high: float | None
+    gold_rows: int | None
+    more_gold: int | None
+    reason: str | None
+
+
+@dataclass
 class QuestionDiff:
     changed: bool
     regressed: bool
     failed: int
     lapsed: int
     without_row: int
+    drop: Drop | None
+    """None without --max-drop, and where the change cannot alter a label."""
 
 
 @dataclass
@@ -110,6 +125,8 @@ class ProjectDiff(NameChanges):
     against: str
     regressed: bool
     incomplete: bool
+    drop_ruled_out: bool | None
+    """None without --max-drop."""
     unpaired: list[str]
     """Removed questions with gold that an added question may have replaced, as `judgment.question`."""
     judgments: dict[str, JudgmentDiff]

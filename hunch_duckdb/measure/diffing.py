@@ -1,7 +1,7 @@
 """What a change to a spec does to its answers."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,7 @@ from hunch_duckdb.measure.diff_results import (
     AccuracyEstimate,
     AffectedExposure,
     ChangedQuestion,
+    Drop,
     Flip,
     JudgmentDiff,
     Move,
@@ -23,7 +24,7 @@ from hunch_duckdb.measure.evaluation import EvaluationTable, answer_column
 from hunch_duckdb.measure.judging import judge_dataset, learned_rows
 from hunch_duckdb.measure.pairing import name_changes, pair_judgments, pair_questions, unpaired_with_gold
 from hunch_duckdb.measure.plan import Subject, engines_of
-from hunch_duckdb.measure.preflight import check_gold, require_measured_columns
+from hunch_duckdb.measure.preflight import check_gold, only_gold, require_measured_columns
 from hunch_duckdb.measure.results import VERSION
 from hunch_duckdb.pipeline.batch import JudgedBatch
 from hunch_duckdb.pipeline.decisions import Decisions
@@ -66,11 +67,21 @@ def judge_both(
 
 
 def diff_datasets(
-    datasets: Sequence[Dataset], old: Project, new: Project, run: Run, *, against: str, limit: int
+    datasets: Sequence[Dataset],
+    old: Project,
+    new: Project,
+    run: Run,
+    *,
+    against: str,
+    limit: int,
+    max_drop: float | None = None,
+    gold_only: bool = False,
 ) -> ProjectDiff:
     """`against` says where the old specs came from. `limit` is how many flips to list for each question."""
     pairs = pair_judgments(old, new)
     compared = [each for each in datasets if pairs.keys() & each.pipeline.project.judgments.keys()]
+    run = replace(run, as_new_rows=True)
+    compared = [only_gold(each, run) for each in compared] if gold_only else compared
     keep_distribution = any(q.type != "noul" for j in new.judgments.values() for q in j.questions.values())
     judgments: dict[str, JudgmentDiff] = {}
     exposures: list[AffectedExposure] = []
@@ -80,18 +91,23 @@ def diff_datasets(
             assert sides.side
             evaluation = EvaluationTable(db, sides.new)
             for name, before in sides.side.judgments.items():
-                judgments[name] = _Comparison(evaluation, sides, before, new.judgments[name], limit).run()
+                judgments[name] = _Comparison(
+                    evaluation, sides, before, new.judgments[name], limit, max_drop
+                ).run()
                 exposures += _affected(before, new.judgments[name], judgments[name])
     names = name_changes(old.judgments, new.judgments, pairs)
     for gone in (old.judgments[name] for name in names.removed):
         exposures += (_exposure(gone, each, ["(the whole judgment)"]) for each in gone.spec.exposures)
     changes = [change for each in judgments.values() for change in each.changes.values()]
+    drops = [q.drop for each in judgments.values() for q in each.questions.values() if q.drop]
+    incomplete = bool(unpaired) or any(each.reason or each.hidden_by_lapses for each in changes)
     return ProjectDiff(
         **vars(names),
         version=VERSION,
         against=against,
         regressed=any(each.regressed for each in changes),
-        incomplete=bool(unpaired) or any(each.reason or each.hidden_by_lapses for each in changes),
+        incomplete=incomplete,
+        drop_ruled_out=None if max_drop is None else not incomplete and all(each.ruled_out for each in drops),
         unpaired=unpaired,
         judgments=judgments,
         exposures=exposures,
@@ -100,11 +116,17 @@ def diff_datasets(
 
 class _Comparison:
     def __init__(
-        self, evaluation: EvaluationTable, sides: Sides, old: Judgment, new: Judgment, limit: int
+        self,
+        evaluation: EvaluationTable,
+        sides: Sides,
+        old: Judgment,
+        new: Judgment,
+        limit: int,
+        max_drop: float | None,
     ) -> None:
         assert sides.side
         self._evaluation, self._sides, self._old, self._new, self._limit = evaluation, sides, old, new, limit
-        self._pairs = pair_questions(old, new)
+        self._pairs, self._max_drop = pair_questions(old, new), max_drop
         self._learned = learned_rows(sides.dataset.pipeline, new, sides.new)
         self._learned |= learned_rows(sides.side.pipeline, old, sides.old)
 
@@ -127,8 +149,9 @@ class _Comparison:
         without_row = evaluation.rowless.get((self._new.name, name), 0)
         before = answer_column(sides.old, self._old, old_name)
         if before.equals(answer_column(sides.new, self._new, name)) and not any(each.errors for each in new):
+            drop = self._drop(subject, evaluation.without(self._learned, {"_old": before}))
             return QuestionDiff(
-                changed=False, regressed=False, failed=0, lapsed=lapsed, without_row=without_row
+                changed=False, regressed=False, failed=0, lapsed=lapsed, without_row=without_row, drop=drop
             )
         columns = {"_old": before}
         arguments = {**subject.arguments, "old_answer": self._old_answer(name)}
@@ -169,10 +192,28 @@ class _Comparison:
             lapsed=lapsed,
             without_row=without_row,
             hidden_by_lapses=hidden,
-            estimates=self._estimates(table, subject) if subject.review else None,
+            drop=self._drop(subject, table),
+            # Reviews estimate the accuracy of all rows, which the rows with gold alone cannot stand for.
+            estimates=self._estimates(table, subject)
+            if subject.review and sides.dataset.only is None
+            else None,
             moves=[from_row(Move, row) for row in moves],
             flipped=[from_row(Flip, f, state=evaluation.state(self._new, f["position"])) for f in flips],
         )
+
+    def _drop(self, subject: Subject, table: str) -> Drop | None:
+        old = _deciding_labels(self._old, self._pairs[subject.name])
+        if self._max_drop is None or old == _deciding_labels(self._new, subject.name):
+            return None
+        drops = []
+        # A verdict that has lapsed must not turn a failure into a pass.
+        for each in filter(None, (subject, subject.lapsed)):
+            arguments = {**each.random_arguments, "old_answer": self._old_answer(subject.name)}
+            [row] = self._evaluation.db.rows(
+                "accuracy_drop", table, table, **arguments, threshold=self._max_drop
+            )
+            drops.append(from_row(Drop, row, limit=self._max_drop, ruled_out=bool(row["ruled_out"])))
+        return min(drops, key=lambda each: each.ruled_out)
 
     def _estimates(self, table: str, subject: Subject) -> dict[str, AccuracyEstimate]:
         """Each side's accuracy as `hunch test` gives it, since the rows with verdicts are no fair sample."""
@@ -194,6 +235,23 @@ class _Comparison:
             return "_old"
         label = f"[{', '.join(map(literal, new.labels))}][_old.label[1]::integer + 1]"
         return f"if(_old is null, null, struct_update(_old, label := {label}))"
+
+
+def _deciding_labels(judgment: Judgment, name: str) -> object:
+    """All that a question's labels depend on. While it is the same, they are the same on any row."""
+    question, spec = judgment.questions[name], judgment.spec
+    if spec.union:
+        return [(each.spec.where, _deciding_labels(each, name)) for each in judgment.upstream]
+    reads_answers = set(spec.state_columns) & set(judgment.inherited_columns)
+    corrections = judgment.calibration.of(name) if judgment.calibration else []
+    escalating = [
+        (q.escalate, q.below or q.act, q.together) for q in judgment.questions.values() if q.escalate
+    ]
+    return (
+        (spec.model, spec.state, spec.redact, spec.clip, question.prompt, question.escalate and escalating),
+        [each.fit for each in corrections],
+        [each.version for each in judgment.upstream if reads_answers],
+    )
 
 
 def _lead(decisions: Decisions) -> pa.Array:

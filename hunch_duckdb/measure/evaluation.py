@@ -55,6 +55,7 @@ class EvaluationTable:
         self.mapping = ColumnMap(
             answer=lambda judgment, question: self._names["answer", judgment, question],
             column=lambda name: self._names.get(("column", name), "null"),
+            shown=lambda name: self._names.get(("shown", name), "null"),
             key="_key",
             row_id=db.macros.render("_row_id", "_id", "_key"),
             review=lambda judgment, question: self._names.get(("review", judgment, question)),
@@ -91,6 +92,20 @@ class EvaluationTable:
                 order by _n
             """).to_arrow_table()
         return gold
+
+    def has_gold(self) -> Mask:
+        """The rows with a gold cell or a verdict, even a lapsed one. It needs no answers."""
+        questions = (
+            each for judgment in self.project.judgments.values() for each in judgment.questions.values()
+        )
+        cells = [
+            self.db.macros.render("_cell", self.mapping.column(each.gold)) for each in questions if each.gold
+        ]
+        reviews = (name for what, name in self._names.items() if what[0] == "review")
+        cells += [f"coalesce({name}, {name}_lapsed)" for name in reviews]
+        holds = " or ".join(f"{cell} is not null" for cell in cells) or "false"
+        found = self.db.con.sql(f"select {holds} from {self.table} order by _n").to_arrow_table()
+        return np.asarray(found[0], np.bool_)
 
     def check_gold(self, judgment: Judgment) -> None:
         """Refuse unreadable gold and weights, on the rows that are sure to be asked."""
@@ -145,8 +160,8 @@ class EvaluationTable:
         self._columns |= {"_id": keys, "_key": keys}
         if self.project.has_in_state(key):
             self._columns["_key"] = pc.binary_join_element_wise("#", numbers, "")
-        elif rules := self.project.redact:
-            masked = pa.chunked_array(map(redactor_for(*rules), keys.chunks), pa.string())
+        elif self.project.redact:
+            masked = self._redacted(keys)
             numbered = pc.binary_join_element_wise(masked, numbers, " #")
             self._columns["_key"] = pc.if_else(pc.equal(masked, keys), keys, numbered)
 
@@ -162,7 +177,13 @@ class EvaluationTable:
         self._columns[self._name("settled", judgment.name)] = settled
         for needed in needed_columns(judgment):
             if not needed.to_ask and needed.column in self.batches[0].inputs:
-                self._columns[self._name("column", needed.column)] = self._input(needed.column)
+                self._columns[self._name("column", needed.column)] = values = self._input(needed.column)
+                if needed.place[-1] == "by":
+                    self._columns[self._name("shown", needed.column)] = self._redacted(values)
+
+    def _redacted(self, values: pa.ChunkedArray) -> pa.ChunkedArray:
+        rules = self.project.redact
+        return pa.chunked_array(map(redactor_for(*rules), values.chunks), pa.string()) if rules else values
 
     def _join_reviews(self, judgment: Judgment) -> None:
         db = self.db

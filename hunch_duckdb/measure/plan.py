@@ -1,16 +1,16 @@
 """Works out the macro arguments for each question and metric of a judgment. The CLI and dbt share them."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Literal
 
 from hunch_duckdb.measure.macros import Macros
-from hunch_duckdb.spec.models import Severity, Weights
-from hunch_duckdb.spec.project import AnswerColumn, Judgment
+from hunch_duckdb.spec.models import Weights
+from hunch_duckdb.spec.project import AnswerColumn, Judgment, compile_rule
 from hunch_duckdb.spec.questions import Question
 from hunch_duckdb.spec.quoting import identifier, literal
 from hunch_duckdb.spec.rules import Rule
-from hunch_duckdb.spec.statistics import CHECKS
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,8 @@ class ColumnMap:
     """A judgment's answer struct for a question. For the question `_branch`, a union's branch."""
     column: Callable[[str], str] = identifier
     """A source column."""
+    shown: Callable[[str], str] = identifier
+    """A segment's column as it may be shown, which is after redaction."""
     key: str | None = None
     row_id: str | None = None
     """The key as the review file has it, which also orders an audit."""
@@ -28,26 +30,6 @@ class ColumnMap:
     """The struct that `with_reviews` added for a judgment's question. A multi has all or none."""
     lapses: bool = False
     """Whether verdicts may have lapsed. If so, each review column has a second, `<name>_lapsed`."""
-
-
-@dataclass(frozen=True)
-class Check:
-    subject: str
-    name: str
-    limit: float
-    severity: Severity
-    arguments: Mapping[str, Any]
-    lapsed: "Subject | None" = None
-    """The check's subject as it would be if the lapsed verdicts still counted."""
-
-    def sql(self, macros: Macros, relation: str) -> str:
-        checked = macros.render("check", relation, self.name, self.limit, **self.arguments)
-        if not self.lapsed or not CHECKS[self.name].needs_gold:
-            return checked
-        arguments = self.lapsed.arguments_for(self.name)
-        with_lapsed = macros.render("check", relation, self.name, self.limit, **arguments)
-        count = f"select count(*) from {relation} where {self.lapsed.restored}"
-        return macros.render("_despite_lapses", checked, with_lapsed, count)
 
 
 @dataclass(frozen=True)
@@ -66,27 +48,26 @@ class Subject:
     """This subject as it would be if the lapsed verdicts still counted, or None if it can have none."""
     restored: str = "false"
     """On a `lapsed` subject, the SQL for whether a row has a lapsed verdict."""
+    random_gold: str = "null"
+    """Gold on only the rows that stand for all: those in the answer key, and audits."""
+    segments: Mapping[str, str] = field(default_factory=dict)
+    """For each column of its `by`, the entry of `group_by_columns` that names it `segment`."""
+    baseline: str | None = None
+    """The baseline's answer."""
 
-    def arguments_for(self, check: str) -> Mapping[str, Any]:
-        return self.estimate_arguments if check == "min_accuracy" and self.review else self.arguments
+    @property
+    def random_arguments(self) -> Mapping[str, Any]:
+        return {**self.arguments, "gold": self.random_gold}
+
+    def in_segments(self, by: str, macro: str) -> Mapping[str, Any]:
+        """Accuracy cannot be estimated from reviews within a segment, so it is measured on random gold."""
+        arguments = self.random_arguments if macro == "accuracy" else self.arguments
+        return {**arguments, "group_by_columns": [self.segments[by]]}
 
     @property
     def estimate_arguments(self) -> Mapping[str, Any]:
         """`estimated_accuracy` takes the answer key and the verdicts as separate arguments."""
         return {**self.arguments, "gold": self.answer_key, "review": self.review, "key": self.row_id}
-
-
-def plan_checks(judgment: Judgment, mapping: ColumnMap, macros: Macros) -> list[Check]:
-    """Every threshold in the spec's `tests` that needs no new asking."""
-    subjects = plan_subjects(judgment, mapping, macros)
-    return [check for subject in subjects for check in checks_of(judgment, subject)]
-
-
-def checks_of(judgment: Judgment, subject: Subject) -> Iterator[Check]:
-    if thresholds := judgment.spec.tests.get(subject.name):
-        for name, limit in thresholds.limits.items():
-            arguments = subject.arguments_for(name)
-            yield Check(subject.name, name, limit, thresholds.severity, arguments, subject.lapsed)
 
 
 def plan_subjects(judgment: Judgment, mapping: ColumnMap, macros: Macros) -> list[Subject]:
@@ -110,13 +91,19 @@ def _paired(subject: Subject, lapsed: Subject) -> Subject:
 
 
 def _subjects(judgment: Judgment, mapping: ColumnMap, macros: Macros) -> list[Subject]:
-    planner = _Planner(judgment, mapping, macros)
-    subjects = []
-    for question in judgment.questions.values():
-        if question.multi and question is judgment.multis[question.multi][0]:
-            subjects.append(planner.multi(judgment, question.multi))
-        subjects.append(planner.question(judgment, question))
-    return subjects + [planner.metric(name, rule) for name, rule in judgment.metrics.items()]
+    planner = _Planner(judgment, mapping, macros, "reviewed_gold")
+    subjects = on_random = planner.subjects()
+    if any(mapping.review(each.name, question) for each in judgment.lineage for question in each.questions):
+        on_random = _Planner(judgment, mapping, macros, "_random_gold").subjects()
+    return [
+        replace(
+            subject,
+            random_gold=random.arguments["gold"],
+            segments={by: planner.segment(by) for by in judgment.spec.segment_columns(subject.name)},
+            baseline=planner.baseline(subject.name),
+        )
+        for subject, random in zip(subjects, on_random, strict=True)
+    ]
 
 
 def weights_of(judgment: Judgment) -> Weights | None:
@@ -149,13 +136,42 @@ def stand_in_answer(question: Question) -> str:
 
 
 class _Planner:
-    def __init__(self, judgment: Judgment, mapping: ColumnMap, macros: Macros) -> None:
-        self._judgment, self._mapping, self._macros = judgment, mapping, macros
+    def __init__(self, judgment: Judgment, mapping: ColumnMap, macros: Macros, gold_macro: str) -> None:
+        """`gold_macro` makes gold from the answer key and a verdict."""
+        self._judgment, self._mapping, self._macros, self._gold_macro = judgment, mapping, macros, gold_macro
         self._owners = {each.name: each for each in judgment.lineage}
         self._shared: dict[str, Any] = {"key": mapping.key, "weight": None}
         if weights := weights_of(judgment):
             by = mapping.column(weights.by)
             self._shared["weight"] = macros.render("population_weight", by, dict(weights.population))
+
+    def subjects(self) -> list[Subject]:
+        judgment, subjects = self._judgment, []
+        for question in judgment.questions.values():
+            if question.multi and question is judgment.multis[question.multi][0]:
+                subjects.append(self.multi(judgment, question.multi))
+            subjects.append(self.question(judgment, question))
+        return subjects + [self.metric(name, rule) for name, rule in judgment.metrics.items()]
+
+    def segment(self, by: str) -> str:
+        return f"{self._macros.render('_segment', self._value(by, self._mapping.shown))} as segment"
+
+    def baseline(self, question: str) -> str | None:
+        judgment, value = self._judgment, partial(self._value, source=self._mapping.column)
+        if (baseline := judgment.baselines.get(question)) is None:
+            return None
+        found = (
+            f"regexp_matches({value(name)}, {literal(baseline.match)}, 'i')" for name in baseline.columns
+        )
+        rule = compile_rule(baseline.rule, judgment.inherited_columns) if baseline.rule else None
+        holds = rule.sql(value) if rule else " or ".join(found)
+        answer = self._mapping.answer(judgment.name, question)
+        return self._macros.render("_rule_answer", holds, answer, None, None)
+
+    def _value(self, name: str, source: Callable[[str], str]) -> str:
+        """A flat answer column, or else the source's."""
+        column = self._judgment.answer_columns.get(name)
+        return self._on_answers(column) if column else source(name)
 
     def question(self, owner: Judgment, question: Question) -> Subject:
         key = self._mapping.column(question.gold) if question.gold else "null"
@@ -164,7 +180,7 @@ class _Planner:
         review = self._mapping.review(owner.name, question.name)
         arguments = {
             "answer": self._mapping.answer(owner.name, question.name),
-            "gold": self._macros.render("reviewed_gold", key, review) if review else key,
+            "gold": self._macros.render(self._gold_macro, key, review) if review else key,
             "labels": known_labels(owner, question),
         }
         arguments |= self._shared
@@ -176,7 +192,7 @@ class _Planner:
         answers = {question.option: mapping.answer(owner.name, question.name) for question in questions}
         reviews = {question.option: mapping.review(owner.name, question.name) for question in questions}
         review = self._macros.render("multi_review", answers, reviews, key) if all(reviews.values()) else None
-        gold = self._macros.render("reviewed_gold", key, review) if review else key
+        gold = self._macros.render(self._gold_macro, key, review) if review else key
         arguments = {"answer": answers, "gold": gold} | self._shared
         return Subject(name, "multi", arguments, key, review, mapping.row_id)
 

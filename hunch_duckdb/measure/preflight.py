@@ -2,12 +2,16 @@
 
 import logging
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from hunch_duckdb.datasets.dataset import Dataset
 from hunch_duckdb.errors import Problem, SpecError
 from hunch_duckdb.measure.database import MetricsDatabase
 from hunch_duckdb.measure.evaluation import EvaluationTable
+from hunch_duckdb.measure.judging import judge_dataset
 from hunch_duckdb.pipeline.batch import JudgedBatch
+from hunch_duckdb.pipeline.missing import DryRun
+from hunch_duckdb.pipeline.run import Run
 from hunch_duckdb.sources.needed import absent, needed_columns
 
 log = logging.getLogger("hunch")
@@ -19,6 +23,17 @@ def check_gold(datasets: Iterable[Sequence[JudgedBatch]]) -> None:
         for evaluation in (EvaluationTable(db, batches) for batches in datasets):
             for judgment in evaluation.project.judgments.values():
                 evaluation.check_gold(judgment)
+
+
+def with_stored_answers(dataset: Dataset, run: Run, db: MetricsDatabase) -> EvaluationTable:
+    """Every row, with the answers that need no asking."""
+    return EvaluationTable(db, judge_dataset(dataset, replace(run, on_missing=DryRun())))
+
+
+def only_gold(dataset: Dataset, run: Run) -> Dataset:
+    """The dataset's rows that have gold or a verdict. Nothing is asked."""
+    with MetricsDatabase() as db:
+        return replace(dataset, only=with_stored_answers(dataset, run, db).has_gold())
 
 
 def require_measured_columns(dataset: Dataset) -> dict[str, str]:

@@ -137,6 +137,48 @@ class Mistake:
     """The results file leaves it out. `digest` is its hash, by which it is found again in the source."""
 
 
+@dataclass
+class LabelResult:
+    label: str
+    raw: float
+    """The share of answers. `value`, from `low` to `high`, is the true share."""
+    value: float | None
+    low: float | None
+    high: float | None
+    rows: int = 0
+    """With this label as gold."""
+    precision: float | None = None
+    recall: float | None = None
+    f1: float | None = None
+
+
+@dataclass
+class Segment:
+    by: str
+    segment: str
+    asked: int
+    statistics: Statistics
+    true_rate: LabelResult | None = None
+
+
+@dataclass
+class BaselineResult:
+    """The baseline and the model on the same rows."""
+
+    text: str
+    rows: int
+    accuracy: float
+    model_accuracy: float
+    p_value: float
+    model_is_better: bool
+
+
+@dataclass
+class Uncalibrated:
+    calibration_error: float | None
+    reliability: list[ReliabilityBin]
+
+
 @dataclass(kw_only=True)
 class QuestionResult:
     type: str
@@ -149,6 +191,10 @@ class QuestionResult:
     roc: list[RocPoint] = field(default_factory=list)
     confusions: list[Confusion] = field(default_factory=list)
     mistakes: list[Mistake] = field(default_factory=list)
+    labels: list[LabelResult] = field(default_factory=list)
+    segments: list[Segment] = field(default_factory=list)
+    baseline: BaselineResult | None = None
+    uncalibrated: Uncalibrated | None = None
     not_checked: list[SkippedCheck] = field(default_factory=list)
     checks: list[CheckResult]
 
@@ -158,6 +204,8 @@ class MetricResult:
     rule: str
     statistics: Statistics
     checks: list[CheckResult]
+    true_rate: LabelResult | None = None
+    segments: list[Segment] = field(default_factory=list)
 
 
 @dataclass(kw_only=True)

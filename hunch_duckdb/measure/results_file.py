@@ -31,6 +31,7 @@ _HASHED_TEST_KEYS = (
     *("order_stability", "min_rate", "max_rate", "max_missed", "max_false_alarms", "severity"),
 )
 """Format 1 hashes these in this order, and newer keys only when set, so new statistics make nothing stale."""
+_NEWER_KEYS = ("calibration", "by", "baseline", "below", "together", "agreement")
 
 
 def results_path(spec: Path, options: Options) -> Path:
@@ -72,7 +73,8 @@ def read_results(path: Path) -> ProjectResult | None:
         stored = json.loads(path.read_bytes())
         for judgment in stored["judgments"].values():
             for subject in (*judgment["questions"].values(), *judgment["metrics"].values()):
-                subject["statistics"] = {s.macro: subject[s.macro] for s in STATISTICS if s.macro in subject}
+                for each in (subject, *subject.get("segments", ())):
+                    each["statistics"] = {s.macro: each[s.macro] for s in STATISTICS if s.macro in each}
         if stored["version"] == VERSION:
             return TypeAdapter(ProjectResult).validate_python(stored)
     return None
@@ -130,7 +132,13 @@ def staleness(project: Project, results: ProjectResult) -> dict[str, list[str]]:
 def fingerprint(judgment: Judgment, origin: Origin | None) -> dict[str, str]:
     """A hash of each thing that the numbers depend on, so that a report can say which has changed."""
     specs = [each.spec.model_dump(exclude={"description", "exposures"}) for each in judgment.lineage]
-    for spec in specs:
+    for spec, each in zip(specs, judgment.lineage, strict=True):
+        questions = spec["questions"].values()
+        for part in (spec, *spec["metrics"].values(), *questions, *(q["escalate"] or {} for q in questions)):
+            for key in [key for key in _NEWER_KEYS if key in part and not part[key]]:
+                del part[key]
+        if each.calibration:
+            spec["calibration"] = each.version
         for name, tests in spec["tests"].items():
             given = {key: value for key, value in sorted(tests.items()) if value is not None}
             spec["tests"][name] = dict.fromkeys(_HASHED_TEST_KEYS) | given

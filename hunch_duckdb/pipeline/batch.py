@@ -1,7 +1,7 @@
 """A batch's results, and the shapes that they are handed out in."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -126,6 +126,12 @@ class JudgedBatch:
             return _struct({name: _as_map(each) for name, each in outcome.decisions.items()}, outcome.reached)
 
         return self._per_project(of)
+
+    def uncalibrated(self, judgment: Judgment) -> "JudgedBatch":
+        """This batch, with the judgment's decisions as its engines gave them."""
+        outcome = self.outcomes[judgment.name]
+        raw = replace(outcome, decisions={name: each.raw or each for name, each in outcome.decisions.items()})
+        return replace(self, outcomes=self.outcomes | {judgment.name: raw})
 
     def first_row(self) -> Any:
         """`answers()[0]` as Python values, without the cost of building Arrow arrays for one row."""

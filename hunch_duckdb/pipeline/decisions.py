@@ -51,10 +51,15 @@ class Decisions:
     errors: dict[int, str] = field(default_factory=dict)
     unsure: Mask | None = None
     """Where the engine's own p, before anything adjusts it, is below the question's `below`."""
+    raw: "Decisions | None" = None
+    """These decisions before calibration, if it corrected them."""
 
     @cached_property
     def unanswered(self) -> Mask:
         return np.isnan(self.p)
+
+    def answered_by(self, model: str) -> Mask:
+        return np.asarray(np.array([name == model for name in self.engines])[self.engine] & ~self.unanswered)
 
     def overridden(self, rows: Mask, other: "Decisions") -> "Decisions":
         """These decisions, with `other`'s in the given rows. Its labels must be among this question's."""
@@ -96,16 +101,19 @@ def decide(
         value, p = summary[:, -1], summary[:, 0]
         label = np.fmax(summary[:, 1], 0).astype(np.int32)
     unsure = p.round(DECIMALS) < question.below if question.below else None
-    p = (p if path_p is None else p * path_p).round(DECIMALS)
-    if question.act:
-        route = (p >= np.array(question.act).take(label)).astype(np.int32)
-    else:
-        route = np.full(len(p), ROUTES.index(""), np.int32)
+    p, route = p_and_route(question, label, p, path_p)
     distribution, engine = None, np.zeros(len(p), np.int32)
     if keep_distribution:
         every_label = np.column_stack([value, 1 - value]) if question.type == "noul" else found
         distribution = every_label.round(DECIMALS)
     return Decisions(question, label, p, value, route, engine, (model,), distribution, dict(errors), unsure)
+
+
+def p_and_route(question: Question, label: Codes, p: Values, path_p: Values | None) -> tuple[Values, Codes]:
+    p = (p if path_p is None else p * path_p).round(DECIMALS)
+    if question.act:
+        return p, (p >= np.array(question.act).take(label)).astype(np.int32)
+    return p, np.full(len(p), ROUTES.index(""), np.int32)
 
 
 def undecided(question: Question, rows: int, *, keep_distribution: bool) -> Decisions:

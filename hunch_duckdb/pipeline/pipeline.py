@@ -13,6 +13,7 @@ import pyarrow as pa
 from hunch_duckdb.engines.registry import Engine, engine_class, open_engine
 from hunch_duckdb.errors import RowError
 from hunch_duckdb.pipeline.batch import JudgedBatch, JudgmentOutcome
+from hunch_duckdb.pipeline.calibration import corrected, row_numbers
 from hunch_duckdb.pipeline.conditions import Conditions
 from hunch_duckdb.pipeline.decisions import DECIMALS, ROUTES, Decisions, Mask, decide, undecided
 from hunch_duckdb.pipeline.resolver import Resolver
@@ -51,7 +52,7 @@ class Pipeline:
         # Judgments that prepare their state alike share the work of redacting and hashing it.
         recipes = {each.name: _state_recipe(each) for each in judgments}
         self._alike = {name: [n for n in recipes if recipes[n] == recipes[name]] for name in recipes}
-        self._chained = _read_by_chains(project)
+        self._whole = _needing_distributions(project)
         self._engines = dict(engines or {})
         self._resolvers: dict[tuple[str, str, bool], Resolver] = {}
         self._lock = ForkSafeLock()
@@ -93,7 +94,7 @@ class Pipeline:
             judged = JudgedBatch(self.project, inputs, has_input, with_error_field=run.on_error == "null")
             for name, judgment in self.project.judgments.items():
                 if only is None or judgment in only:
-                    keep = keep_distribution or name in self._chained
+                    keep = keep_distribution or name in self._whole
                     step = self._merge if judgment.spec.union else self._decide
                     judged.outcomes[name] = step(judgment, judged, run, keep)
             return judged
@@ -158,6 +159,9 @@ class Pipeline:
         for model in dict.fromkeys(each.escalate for each in judgment.questions.values() if each.escalate):
             second = self.resolver(judgment, escalation=model, keep_distribution=keep_distribution)
             decisions |= rows.escalate(decisions, second, trust_second=not first.engine.remote)
+        if judgment.calibration:
+            # This comes after escalation, so that calibrating never changes what is asked here.
+            decisions = corrected(decisions, judgment.calibration, row_numbers(states, reached), path_p)
         if blocked.any() and estimating:
             run.on_missing.note_upper_bound(judgment.name, judgment.spec.model)
         elif blocked.any():
@@ -278,12 +282,19 @@ def _state_recipe(judgment: Judgment) -> tuple[object, ...]:
     return spec.state, spec.redact, spec.clip, *map(judgment.inherited_columns.get, spec.state_columns)
 
 
-def _read_by_chains(project: Project) -> set[str]:
-    """The judgments that must keep every label's probability, because a `chain` downstream reads them."""
+def _needing_distributions(project: Project) -> set[str]:
+    """The judgments that must keep every label's probability, for a `chain` downstream or a calibration."""
     needing = {owner for each in project.judgments.values() for owner, _ in each.chained_answers}
     for judgment in reversed(list(project.judgments.values())):
         if judgment.name in needing:
             needing.update(judgment.spec.union)
+        corrections = judgment.calibration.corrections if judgment.calibration else ()
+        if any(
+            q.type != "noul" and q.name == c.question
+            for c in corrections
+            for q in judgment.questions.values()
+        ):
+            needing.add(judgment.name)
     return needing
 
 

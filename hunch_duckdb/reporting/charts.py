@@ -79,7 +79,11 @@ def _reliability(axes: Axes, question: QuestionResult) -> None:
     bins = ((b.stated, b.observed, b.low, b.high) for b in question.reliability)
     stated, observed, low, high = _columns(bins)
     axes.vlines(stated, low, high, color=_BLUE, alpha=0.3, linewidth=3)
-    axes.plot(stated, observed, "o-", color=_BLUE)
+    axes.plot(stated, observed, "o-", color=_BLUE, label="calibrated")
+    if question.uncalibrated and question.uncalibrated.reliability:
+        before = _columns((b.stated, b.observed) for b in question.uncalibrated.reliability)
+        axes.plot(*before, "s-", color=_ORANGE, label="before", zorder=1)
+        axes.legend(loc="best")
 
 
 def _roc(axes: Axes, question: QuestionResult) -> None:

@@ -6,10 +6,12 @@ from hunch_duckdb.display import counted, one_line, percent
 from hunch_duckdb.measure.diff_results import (
     AffectedExposure,
     ChangedQuestion,
+    Drop,
     Flip,
     JudgmentDiff,
     NameChanges,
     ProjectDiff,
+    QuestionDiff,
 )
 from hunch_duckdb.reporting.text import WIDTH, Lines, markdown, markdown_table, wrapped
 from hunch_duckdb.reporting.wording import lapse_notes, row_counts, state_text
@@ -17,7 +19,7 @@ from hunch_duckdb.reporting.wording import lapse_notes, row_counts, state_text
 _COLORS = {"fixed": "green", "broken": "red", None: None}
 
 
-def conclusion(diff: ProjectDiff) -> str:
+def conclusion(diff: ProjectDiff, escape: Callable[[str], str] = str) -> str:
     changes = [change for each in diff.judgments.values() for change in each.changes.values()]
     if diff.regressed:
         return "The new answers are significantly worse."
@@ -33,6 +35,12 @@ def conclusion(diff: ProjectDiff) -> str:
         )
     if diff.incomplete:
         return "Some answers failed or could not be compared, so a regression cannot be ruled out."
+    drops = {n: q.drop for each in diff.judgments.values() for n, q in each.questions.items() if q.drop}
+    if diff.drop_ruled_out is False:
+        names = ", ".join(escape(name) for name, drop in drops.items() if not drop.ruled_out)
+        return f"A drop in accuracy past --max-drop is not ruled out{names and f' for {names}'}."
+    if drops:
+        return "A drop in accuracy past --max-drop is ruled out."
     if any(each.flips and not each.gold_rows for each in changes):
         return "Some flips have no gold to judge them by. Add it with `hunch review --against`."
     if changes:
@@ -54,12 +62,38 @@ def _names(changes: NameChanges) -> Iterator[tuple[str, str]]:
 
 def _findings(question: ChangedQuestion) -> Iterator[tuple[str, str]]:
     yield from [("not compared", question.reason)] if question.reason else _comparison(question)
+    yield from [("drop", _drop(question.drop))] if question.drop else ()
     yield from (("reviews", note) for note in lapse_notes(question.lapsed, question.without_row))
     if not question.failed:
         if rows := sum(move.rows for move in question.moves if move.old_label is None):
             yield "newly asked", counted(rows, "row")
         if rows := sum(move.rows for move in question.moves if move.new_label is None):
             yield "no longer asked", counted(rows, "row")
+
+
+def _drop(drop: Drop) -> str:
+    limit = f"{100 * drop.limit:g} points"
+    if drop.high is None:
+        return f"more than {limit} is not ruled out: {drop.reason}. Add gold with `hunch review`."
+    bound = f"at most {100 * drop.high:.1f} points with 95% confidence"
+    if drop.ruled_out:
+        return f"{bound}, so more than {limit} is ruled out."
+    if drop.more_gold == 0 and (drop.value or 0) > drop.limit:
+        return f"{100 * (drop.value or 0):.1f} points, which is significantly more than {limit}."
+    unsettled = f"{bound}, so more than {limit} is not ruled out."
+    if not drop.gold_rows:
+        return f"{unsettled} It has no answer key or audit: add one with `hunch review --audit`."
+    if not drop.more_gold:
+        return f"{unsettled} The measured drop is too near the limit for more gold to settle it."
+    likely = "confirm" if (drop.value or 0) > drop.limit else "rule out"
+    more = counted(drop.more_gold, "more row")
+    return f"{unsettled} About {more} with gold would {likely} such a drop. Run `hunch review --audit`."
+
+
+def _notes(question: QuestionDiff) -> Iterator[str]:
+    """For a question whose answers are the same on these rows."""
+    yield from [f"Drop: {_drop(question.drop)}"] if question.drop else ()
+    yield from lapse_notes(question.lapsed, question.without_row)
 
 
 def _comparison(question: ChangedQuestion) -> Iterator[tuple[str, str]]:
@@ -119,7 +153,7 @@ def as_terminal(diff: ProjectDiff) -> Lines:
                 yield from ("", wrapped(question, bold=True), *_change_lines(each))
             else:
                 yield from ("", wrapped(f"{question}: no answer changes"))
-                yield from (wrapped(note, "  ") for note in lapse_notes(each.lapsed, each.without_row))
+                yield from (wrapped(note, "  ") for note in _notes(each))
         yield ""
     for exposure, owner, through in map(_exposure_cells, diff.exposures):
         yield wrapped(f"{exposure}, through {owner}: {through}", "Affects ")
@@ -137,7 +171,7 @@ def _change_lines(question: ChangedQuestion) -> Lines:
 
 
 def as_markdown(diff: ProjectDiff) -> str:
-    blocks = [f"### hunch diff against {markdown(diff.against)}", conclusion(diff)]
+    blocks = [f"### hunch diff against {markdown(diff.against)}", conclusion(diff, markdown)]
     blocks += [f"{title}: {markdown(names)}" for title, names in _names(diff)]
     for name, judgment in diff.judgments.items():
         blocks.append(f"#### {_heading(name, judgment, markdown)}")
@@ -145,7 +179,7 @@ def as_markdown(diff: ProjectDiff) -> str:
         for question, each in judgment.questions.items():
             if not isinstance(each, ChangedQuestion):
                 blocks.append(f"**{markdown(question)}**: no answer changes.")
-                blocks += lapse_notes(each.lapsed, each.without_row)
+                blocks += _notes(each)
                 continue
             blocks += [f"**{markdown(question)}**", markdown_table(["", "Change"], _findings(each))]
             if flips := [_flip_cells(flip, 120) for flip in each.flipped]:

@@ -21,6 +21,7 @@ from hunch_duckdb.spec.statistics import STATISTICS
 
 _COLORS = {"PASS": "green", "WARN": "yellow", "FAIL": "red"}
 _LISTED = 3
+_TABLE_ROWS = 12
 JUNIT_MARK = '<testsuites name="hunch"'
 
 
@@ -35,6 +36,10 @@ def as_terminal(results: ProjectResult) -> Lines:
                 yield wrapped(figure, f"  {title:<22}")
             if isinstance(each, QuestionResult):
                 yield from _details(each)
+            elif each.true_rate:
+                yield wrapped(wording.true_share(each.true_rate), f"  {'true rate':<22}")
+            for segments in wording.segment_tables(each.segments):
+                yield from _table(*segments)
         if examples := judgment.examples:
             failed = [example for example in examples if not example.passed]
             heading = f"examples ({len(examples) - len(failed):,} of {len(examples):,} pass)"
@@ -48,6 +53,8 @@ def _outcomes(outcomes: Iterable[Outcome]) -> Lines:
 
 def _details(question: QuestionResult) -> Lines:
     yield from (wrapped(note, "  ") for note in wording.notes(question))
+    if question.labels:
+        yield from _table(*wording.label_table(question.labels))
     if question.dial:
         yield from ("", *_dial(question.dial))
     if question.confusions:
@@ -60,6 +67,22 @@ def _details(question: QuestionResult) -> Lines:
         said = f"said {each.label} (p {each.p:.2f}), gold {each.gold}"
         yield wrapped(f"row {one_line(each.row, 40)}: {said}", "    ")
         yield f"      {one_line(wording.state_text(each.state or ''), WIDTH - 6)}"
+
+
+def _table(header: list[str], rows: list[list[str]]) -> Lines:
+    """The first rows. Columns that do not fit go on in another table below."""
+    cells = [[one_line(row[0], 20), *row[1:]] for row in (header, *rows[:_TABLE_ROWS])]
+    names, *columns = zip(*cells, strict=True)
+    parts = [[names]]
+    for column in columns:
+        if sum(max(map(len, each)) + 2 for each in (*parts[-1], column)) > WIDTH:
+            parts.append([names])
+        parts[-1].append(column)
+    for part in parts:
+        top, *lines = zip(*part, strict=True)
+        yield from ("", *table(top, lines))
+    if len(rows) > _TABLE_ROWS:
+        yield f"  and {len(rows) - _TABLE_ROWS:,} more, which `hunch docs` shows"
 
 
 def _dial(dial: Sequence[DialStep]) -> Lines:

@@ -2,20 +2,27 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 
-from hunch_duckdb.display import counted, percent
+from hunch_duckdb.display import counted, one_line, percent
 from hunch_duckdb.measure.results import (
     Accuracy,
     ActAdvice,
+    BaselineResult,
     JudgmentResult,
+    LabelResult,
     ProjectResult,
     QuestionResult,
     ReviewedAccuracy,
+    Segment,
     Share,
     Statistics,
 )
 from hunch_duckdb.spec.prompt import State
 from hunch_duckdb.spec.statistics import STATISTICS
+
+Table = tuple[list[str], list[list[str]]]
+"""A header and rows. The first column holds a user's text."""
 
 
 def interval(share: Share) -> str:
@@ -87,8 +94,70 @@ def notes(question: QuestionResult) -> Iterator[str]:
             yield f"Accuracy is estimated from reviews, with {counted(audits, 'random audit')}."
         case Accuracy(value=float(), missing=str(missing)):
             yield f"Accuracy is not corrected by reviews yet: {missing}. Run `hunch review`."
+    if question.uncalibrated and (before := question.uncalibrated.calibration_error) is not None:
+        yield f"Calibrated: the error was {before:.3f} before. Its own gold rows are cross-validated."
+    if question.baseline:
+        yield _baseline(question.baseline)
     if question.advice:
         yield _advice(question.advice)
+
+
+def _baseline(baseline: BaselineResult) -> str:
+    finding = "The model is significantly more accurate"
+    if not baseline.model_is_better:
+        is_level = baseline.accuracy >= baseline.model_accuracy
+        finding = "The baseline is as accurate as the model" if is_level else "The difference could be chance"
+    return (
+        f"Baseline {one_line(baseline.text, 60)}: {percent(baseline.accuracy)} right, against the model's "
+        f"{percent(baseline.model_accuracy)}, on {counted(baseline.rows, 'row')}. "
+        f"{finding} (p = {baseline.p_value:.2g})."
+    )
+
+
+def true_share(label: LabelResult | None) -> str:
+    return f"{percent(label.value)} ({percent(label.low)} to {percent(label.high)})" if label else "-"
+
+
+def label_table(labels: Iterable[LabelResult]) -> Table:
+    rows = [
+        [
+            each.label,
+            percent(each.raw),
+            true_share(each),
+            percent(each.precision),
+            percent(each.recall),
+            "-" if each.f1 is None else f"{each.f1:.2f}",
+        ]
+        for each in labels
+    ]
+    return ["label", "answered", "true share (95%)", "precision", "recall", "F1"], rows
+
+
+def segment_tables(segments: Iterable[Segment]) -> Iterator[Table]:
+    """One for each column of a `by`."""
+    titles = {each.macro: each.title for each in STATISTICS}
+    for by, group in groupby(segments, lambda each: each.by):
+        listed = list(group)
+        has_gold = any(each.true_rate for each in listed)
+        header = [by, "rows", *map(titles.__getitem__, listed[0].statistics), *["true rate"] * has_gold]
+        yield (
+            header,
+            [
+                [
+                    each.segment,
+                    f"{each.asked:,}",
+                    *map(_brief, each.statistics.values()),
+                    *[true_share(each.true_rate)] * has_gold,
+                ]
+                for each in listed
+            ],
+        )
+
+
+def _brief(value: Share | float | None) -> str:
+    if isinstance(value, Share):
+        return f"{percent(value.value)} ({interval(value)})" if value.ci else "-"
+    return "-" if value is None else f"{value:.3f}"
 
 
 def _advice(advice: ActAdvice) -> str:

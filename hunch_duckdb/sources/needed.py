@@ -11,7 +11,7 @@ from hunch_duckdb.sources.location import locate
 from hunch_duckdb.sources.names import Spelling
 from hunch_duckdb.spec.checks import Findings
 from hunch_duckdb.spec.models import CsvSettings
-from hunch_duckdb.spec.project import Judgment
+from hunch_duckdb.spec.project import Judgment, compile_rule
 from hunch_duckdb.spec.yaml_text import Place
 
 _MOST_HEADERS = 20
@@ -43,6 +43,15 @@ def needed_columns(judgment: Judgment) -> Iterator[Needed]:
     for metric, rule in judgment.metrics.items():
         place = ("metrics", metric, "rule")
         named += [(name, place) for name in rule.columns if name not in judgment.answer_columns]
+    measured: list[tuple[Iterable[str], Place]] = []
+    for section, owners in (("tests", spec.tests), ("metrics", spec.metrics)):
+        measured += [(spec.segment_columns(n), (section, n, "by")) for n, each in owners.items() if each.by]
+    for name, baseline in judgment.baselines.items():
+        reader = compile_rule(baseline.rule, judgment.inherited_columns) if baseline.rule else baseline
+        measured.append((reader.columns, ("questions", name, "baseline")))
+    named += [
+        (name, place) for names, place in measured for name in names if name not in judgment.answer_columns
+    ]
     return (Needed(name, place) for name, place in named if name)
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from difflib import get_close_matches
 
 from hunch_duckdb.errors import suggest
-from hunch_duckdb.spec.models import NONE_OPTION, QuestionSpec, Spec, TwoSidedAct
+from hunch_duckdb.spec.models import NONE_OPTION, Baseline, QuestionSpec, Spec, TwoSidedAct
 from hunch_duckdb.spec.project import AnswerColumn, Judgment, compile_rule
 from hunch_duckdb.spec.questions import Question
 from hunch_duckdb.spec.statistics import CHECKS
@@ -18,7 +18,17 @@ Findings = Iterator[tuple[Place, str]]
 REDACTION_SETS = ("secrets", "emails", "home")
 METRIC_CHECKS = [check for check, statistic in CHECKS.items() if "metric" in statistic.types]
 MAX_CHAIN_WAYS = 100_000
-_UNION_REFUSES = ("questions", "state", "source", "where", "chain", "redact", "clip", "examples")
+_UNION_REFUSES = (
+    "questions",
+    "state",
+    "source",
+    "where",
+    "chain",
+    "redact",
+    "clip",
+    "examples",
+    "calibration",
+)
 
 
 def check_question(question: QuestionSpec) -> Findings:
@@ -47,6 +57,13 @@ def check_question(question: QuestionSpec) -> Findings:
         yield ("none",), "only a choice can have `none`. Remove it."
     if isinstance(question.act, TwoSidedAct) and kind not in ("noul", "multi"):
         yield ("act",), "only a yes/no question has two sides. Give one number."
+    if question.baseline and kind != "noul":
+        yield ("baseline",), "only a yes/no question can have a baseline. Remove it."
+    given = question.baseline
+    if isinstance(given, Baseline) and bool(given.rule) == bool(
+        given.match or (given.rule and given.columns)
+    ):
+        yield ("baseline",), "give either `match`, with any `columns`, or `rule`."
 
 
 def check_judgment(judgment: Judgment, written: Mapping[str, object]) -> Findings:
@@ -74,6 +91,7 @@ def check_judgment(judgment: Judgment, written: Mapping[str, object]) -> Finding
         yield from _check_rule(("metrics", name, "rule"), metric.rule, judgment.answer_columns)
         if name in judgment.own_columns:
             yield ("metrics", name), "a question has this name too. Rename one."
+    yield from _check_baselines(judgment)
 
     def broken(name: str) -> bool:
         sections = (written.get("questions"), written.get("metrics"))
@@ -139,6 +157,19 @@ def _check_rule(place: Place, text: str, answers: Mapping[str, AnswerColumn]) ->
                 yield place, f"{name} is never {label!r}. {suggest(label, valid)}"
 
 
+def _check_baselines(judgment: Judgment) -> Findings:
+    golds = {each.gold.casefold() for j in judgment.lineage for each in j.questions.values() if each.gold}
+    for name, baseline in judgment.baselines.items():
+        place, columns = ("questions", name, "baseline"), baseline.columns
+        if baseline.rule:
+            yield from _check_rule(place, baseline.rule, judgment.inherited_columns)
+            with suppress(ValueError):
+                columns = compile_rule(baseline.rule, judgment.inherited_columns).columns
+        for column in columns:
+            if column.casefold() in golds or column in judgment.own_columns:
+                yield place, f"may not read {column!r}, which holds gold or the model's answer."
+
+
 def _questions_named(judgment: Judgment, name: str) -> tuple[Question, ...]:
     return (judgment.questions[name],) if name in judgment.questions else judgment.multis.get(name, ())
 
@@ -168,6 +199,11 @@ def _check_tests(judgment: Judgment) -> Findings:
                 yield place, f"only applies to a {types} question. Use min_accuracy."
             elif statistic.needs_act and questions and not questions[0].act:
                 yield place, "measures what is routed `act`. Give the question an `act`."
+        segments = judgment.spec.segment_columns(name)
+        if thresholds.higher and (name not in metrics or len(segments) != 1):
+            yield ("tests", name, "higher"), "compares two segments of a metric. It needs one `by` column."
+        if thresholds.min_rows and not segments:
+            yield ("tests", name, "min_rows"), "is the size of a segment. Add `by`, or remove it."
         is_own_choice = questions and questions[0].type == "choice" and not judgment.spec.union
         if thresholds.order_stability and not is_own_choice:
             yield ("tests", name, "order_stability"), "only applies to a judgment's own choice question."

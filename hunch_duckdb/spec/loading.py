@@ -1,21 +1,28 @@
 """Loads a checked `Project` from a file, a folder, a dict or a list of dicts."""
 
+import logging
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from hunch_duckdb.errors import HunchError, Problem, SpecError
+from hunch_duckdb.spec.calibration import Calibration
 from hunch_duckdb.spec.checks import Findings
 from hunch_duckdb.spec.linking import link
+from hunch_duckdb.spec.models import DEFAULT_MODEL, Spec
 from hunch_duckdb.spec.project import Judgment, Project
 from hunch_duckdb.spec.validate import validate
 from hunch_duckdb.spec.yaml_text import MAX_SPEC_BYTES, Document, as_written, parse_yaml
 
 SpecInput = str | os.PathLike[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 ExtraCheck = Callable[[Judgment], Findings]
+Reader = Callable[[Path], bytes]
+
+log = logging.getLogger("hunch")
 
 
 def spec_files(path: Path) -> list[Path]:
@@ -44,12 +51,14 @@ def read_project(
     *,
     model: str | None = None,
     texts: Mapping[Path, bytes] | None = None,
+    read: Reader | None = Path.read_bytes,
     checks: Iterable[ExtraCheck] = (),
 ) -> Project:
     """Raises one SpecError with every problem.
 
     `model` replaces each judgment's engine. `texts` stands in for the files on disk, as when reading
-    another revision. `checks` are those that need a layer above this one: see `pipeline.checks`.
+    another revision. `read` reads a calibration's file, and None leaves the specs uncalibrated. `checks` are
+    those that need a layer above this one: see `pipeline.checks`.
     """
     problems: list[Problem] = []
     if isinstance(spec, str | os.PathLike):
@@ -70,17 +79,38 @@ def read_project(
         problems.append(Problem(str(spec), None, "holds no spec (*.yml or *.yaml)."))
     for document in documents:
         if model and isinstance(document.data, dict):
+            if document.data.get("model", DEFAULT_MODEL) != model and document.data.pop("calibration", None):
+                log.warning(
+                    "%s is calibrated for another engine, so %s is not corrected.", document.label, model
+                )
             document.data["model"] = model
     specs = [(document, valid) for document in documents if (valid := validate(document))]
-    judgments = link(specs)
+    project = Project(name, link(specs), folder, nested)
+    if read and (calibrations := dict(_read_calibrations(specs, read))):
+        project = project.calibrated(calibrations)
+    judgments = project.judgments
     for document, valid in specs:
         if (judgment := judgments.get(valid.judgment)) and judgment.spec is valid:
             for finding in (finding for check in checks for finding in check(judgment)):
                 document.report(*finding)
     if problems := problems + [problem for document in documents for problem in document.problems]:
         raise SpecError(problems)
-    name = re.sub(r"\W", "_", name) if nested else next(iter(judgments))
-    return Project(name, judgments, folder, nested)
+    return replace(project, name=re.sub(r"\W", "_", name) if nested else next(iter(judgments)))
+
+
+def _read_calibrations(
+    specs: Iterable[tuple[Document, Spec]], read: Reader
+) -> Iterator[tuple[str, Calibration]]:
+    for document, spec in specs:
+        if spec.calibration:
+            try:
+                yield spec.judgment, Calibration.from_bytes(read(document.base / spec.calibration))
+            except (OSError, ValueError) as error:
+                why = (
+                    error.strerror if isinstance(error, OSError) else "it is damaged, or from a later release"
+                )
+                fix = "Restore it, or run `hunch calibrate` again."
+                document.report(("calibration",), f"{spec.calibration} cannot be read: {why}. {fix}")
 
 
 def _read_files(path: Path, texts: Mapping[Path, bytes] | None, problems: list[Problem]) -> list[Document]:

@@ -15,6 +15,7 @@ MAX_CELL_BYTES = 16 * 2**20
 Share = Annotated[float, Field(ge=0, le=1, strict=True)]
 Threshold = Annotated[float, Field(gt=0, le=1, strict=True)]
 Name = Annotated[str, Field(min_length=1)]
+Columns = Name | Annotated[tuple[Name, ...], Field(min_length=1)]
 Severity = Literal["error", "warn"]
 
 
@@ -48,6 +49,12 @@ class Escalate(SpecModel):
     )
 
 
+class Baseline(SpecModel):
+    match: Name | None = Field(default=None, description="A regular expression that means yes.")
+    columns: tuple[Name, ...] = Field(default=(), description="Where it is sought; the state by default.")
+    rule: Name | None = Field(default=None, description="Instead of `match`, a rule that means yes.")
+
+
 class QuestionSpec(SpecModel):
     type: Literal["noul", "choice", "score", "multi"]
     instructions: str | dict[str, JsonValue] | list[JsonValue] = Field(description="Sent as it is.")
@@ -62,6 +69,9 @@ class QuestionSpec(SpecModel):
     )
     escalate: Escalate | None = Field(default=None, description="Who is asked again when p is low.")
     gold: Name | None = Field(default=None, description="The column that holds the right answer.")
+    baseline: Baseline | Name | None = Field(
+        default=None, description="A pattern or a rule without a model, for `hunch test` to compare with."
+    )
 
 
 class OrderStability(SpecModel):
@@ -72,6 +82,13 @@ class OrderStability(SpecModel):
 
 class _Thresholds(SpecModel):
     order_stability: OrderStability | None = None
+    by: Columns | None = Field(default=None, description="Each check must also hold for each value of these.")
+    min_rows: Annotated[StrictInt, Field(ge=1)] | None = Field(
+        default=None, description="A segment with fewer rows is not checked."
+    )
+    higher: tuple[Name, Name] | None = Field(
+        default=None, description="Two segments of a metric. The first's rate must be significantly higher."
+    )
     severity: Severity = "error"
 
     @property
@@ -90,6 +107,7 @@ else:
 
 class Metric(SpecModel):
     rule: Name
+    by: Columns | None = Field(default=None, description="It is also measured for each value of these.")
 
 
 class Example(SpecModel):
@@ -145,6 +163,7 @@ class Spec(SpecModel):
     question: Name | None = None
     weights: Weights | None = None
     reviews: Name | None = Field(default=None, description="The file of verdicts.")
+    calibration: Name | None = Field(default=None, description="The file that `hunch calibrate` wrote.")
     questions: Mapping[str, QuestionSpec] = {}
     tests: Mapping[str, Thresholds] = Field(default={}, description="Thresholds, by question or metric.")
     metrics: Mapping[str, Metric] = {}
@@ -153,4 +172,13 @@ class Spec(SpecModel):
 
     @property
     def state_columns(self) -> tuple[str, ...]:
-        return (self.state,) if isinstance(self.state, str) else self.state
+        return _listed(self.state)
+
+    def segment_columns(self, name: str) -> tuple[str, ...]:
+        """The `by` of a question's or a metric's tests, and of the metric itself."""
+        owners = (self.metrics.get(name), self.tests.get(name))
+        return tuple(dict.fromkeys(column for each in owners if each for column in _listed(each.by or ())))
+
+
+def _listed(names: str | tuple[str, ...]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else names

@@ -1,6 +1,7 @@
 """Checked specs, linked into a graph."""
 
 import os
+import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +10,8 @@ from typing import TypeVar
 
 from hunch_duckdb.errors import ArgumentError, suggest
 from hunch_duckdb.files import digest
-from hunch_duckdb.spec.models import Spec
+from hunch_duckdb.spec.calibration import Calibration
+from hunch_duckdb.spec.models import Baseline, Spec
 from hunch_duckdb.spec.questions import Question, multis_of
 from hunch_duckdb.spec.rules import Rule
 from hunch_duckdb.spec.yaml_text import Place
@@ -38,6 +40,7 @@ class Judgment:
     questions: Mapping[str, Question]
     upstream: tuple["Judgment", ...]
     """The judgment that `ref` names, or a union's branches."""
+    calibration: Calibration | None = None
 
     @property
     def name(self) -> str:
@@ -47,6 +50,13 @@ class Judgment:
     def label(self) -> str:
         """Names it in messages: by its file, if it has one."""
         return os.path.relpath(self.file) if self.file else self.name
+
+    @property
+    def command_path(self) -> str:
+        """The PATH that a suggested command should be given: its file, or its folder if it reads another."""
+        if self.file is None:
+            return "PATH"
+        return shlex.quote(os.path.relpath(self.file.parent if self.upstream else self.file))
 
     @property
     def root(self) -> "Judgment":
@@ -123,6 +133,18 @@ class Judgment:
         return {name: compile_rule(m.rule, self.answer_columns) for name, m in self.spec.metrics.items()}
 
     @cached_property
+    def baselines(self) -> dict[str, Baseline]:
+        """By question. Each has a `rule`, or a `match` and its `columns`."""
+        baselines = {}
+        for name, question in self.spec.questions.items():
+            if isinstance(given := question.baseline, str):
+                baselines[name] = Baseline(rule=given)
+            elif given:
+                columns = given.columns or (self.spec.state_columns if given.match else ())
+                baselines[name] = given.model_copy(update={"columns": columns})
+        return baselines
+
+    @cached_property
     def lineage(self) -> tuple["Judgment", ...]:
         """Every upstream judgment, then this one."""
         return (*dict.fromkeys(each for parent in self.upstream for each in parent.lineage), self)
@@ -137,7 +159,8 @@ class Judgment:
             + ((q.below, q.together, bool(q.agreement)) if q.below else ())
             for q in self.questions.values()
         ]
-        return digest([deciding, questions, [parent.version for parent in self.upstream]])
+        calibration = [self.calibration.model_dump()] if self.calibration else []
+        return digest([deciding, questions, [parent.version for parent in self.upstream], *calibration])
 
 
 def compile_rule(text: str, answers: Mapping[str, AnswerColumn]) -> Rule:
@@ -179,6 +202,14 @@ class Project:
     def shaped(self, of: Callable[[Judgment], T], nest: Callable[[dict[str, T]], T]) -> T:
         """A result in the project's shape, from each judgment's own."""
         return nest({name: of(j) for name, j in self.judgments.items()}) if self.nested else of(self.last)
+
+    def calibrated(self, calibrations: Mapping[str, Calibration]) -> "Project":
+        """The same judgments with these calibrations, by name, and no others."""
+        judgments: dict[str, Judgment] = {}
+        for name, each in self.judgments.items():
+            upstream = tuple(judgments[parent.name] for parent in each.upstream)
+            judgments[name] = replace(each, upstream=upstream, calibration=calibrations.get(name))
+        return replace(self, judgments=judgments)
 
     def only(self, name: str) -> "Project":
         """One judgment, with whatever it needs upstream."""

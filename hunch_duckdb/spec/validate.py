@@ -16,6 +16,9 @@ _EXPECTED = {
     "state": "expected a column name or a list of them.",
     "instructions": "expected the question's text, or a YAML structure.",
     "criteria": "expected a map of options, or a list of levels.",
+    "baseline": "expected a rule, or {match: a regular expression, columns: [...]}.",
+    "by": "expected a column name or a list of them.",
+    "higher": "expected two values of the metric's `by`, such as [free, paid].",
     "uses": "expected a list of questions, or a map from question to labels.",
 }
 

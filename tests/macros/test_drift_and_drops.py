@@ -112,7 +112,9 @@ def test_few_flips_rule_out_a_drop_without_gold(drop):
     assert [(row["ruled_out"], row["more_gold"]) for row in (few, many)] == [(False, None), (True, 0)]
 
 
-@pytest.mark.parametrize("accuracy_at", [lambda p: np.full_like(p, 0.899), lambda p: p, lambda p: 0.8 + p / 8])
+@pytest.mark.parametrize(
+    "accuracy_at", [lambda p: np.full_like(p, 0.899), lambda p: p, lambda p: 0.8 + p / 8]
+)
 def test_the_advised_act_keeps_its_accuracy_although_every_act_is_tried(measure, accuracy_at):
     chance = np.random.default_rng(0)
     p = 0.5 + chance.random(500 * 400) / 2

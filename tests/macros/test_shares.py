@@ -23,7 +23,9 @@ def yes_shares(measure, said, truth, has_gold):
         "y": said.ravel().astype(float),
         "gold": pa.array(truth.ravel(), mask=~has_gold.ravel()),
     }
-    rows = [row for row in measure("shares", columns, p_yes="y", group_by_columns="g") if row["label"] == "yes"]
+    rows = [
+        row for row in measure("shares", columns, p_yes="y", group_by_columns="g") if row["label"] == "yes"
+    ]
     return (np.array([row[name] for row in rows]) for name in ("value", "low", "high", "raw"))
 
 

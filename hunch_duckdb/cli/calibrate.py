@@ -1,0 +1,63 @@
+from pathlib import Path
+
+import click
+
+from hunch_duckdb.cli import options
+from hunch_duckdb.cli.session import command_run
+from hunch_duckdb.cli.terminal import say, say_wrapped, show, shown_path
+from hunch_duckdb.datasets.dataset import open_datasets
+from hunch_duckdb.dbt.generated import sync_after_edit
+from hunch_duckdb.errors import ArgumentError, suggest
+from hunch_duckdb.measure.calibrating import calibrate_datasets, save
+from hunch_duckdb.pipeline.checks import load_project
+from hunch_duckdb.pipeline.loading import pipeline_for
+from hunch_duckdb.remote.budget import Budget
+from hunch_duckdb.reporting.calibration import as_terminal
+
+
+@click.command("calibrate")
+@options.spec_path
+@click.option(
+    "--accuracy",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    metavar="SHARE",
+    help="Also set the lowest act that keeps this accuracy with 95% confidence.",
+)
+@click.option("--question", metavar="NAME", help="Only this question. The others keep what they have.")
+@options.source
+@options.max_cost
+def command(
+    path: Path, accuracy: float | None, question: str | None, source: str | None, max_cost: float | None
+) -> None:
+    """Correct each question's probabilities from gold and reviews.
+
+    A correction is kept only if it helps on rows that it was not fitted to. It is written beside the spec, as
+    NAME.calibration.json, and the spec is edited to name it. Commit both. Only rows with gold and no stored
+    answer are asked. Exits 1 if nothing could be fitted, or no act reaches --accuracy.
+
+    \b
+    Example:
+      hunch calibrate hunch/triage.yml --accuracy 0.95
+    """
+    project = load_project(path, read=None)
+    names = [name for each in project.judgments.values() for name in (*each.multis, *each.questions)]
+    if question and question not in names:
+        raise ArgumentError(f"There is no question named {question!r}. {suggest(question, names)}")
+    pipeline = pipeline_for(project, Budget(max_cost, name="--max-cost"))
+    datasets = open_datasets(pipeline, source=source)
+    with command_run(pipeline) as run:
+        results = calibrate_datasets(datasets, run, accuracy=accuracy, question=question)
+    show(as_terminal(results))
+    if written := save(results):
+        specs = (each.judgment.file for each in results if each.judgment.file)
+        written += [change.path for spec in specs for change in sync_after_edit(spec)]
+    say(f"{run.tally}.")
+    say("\n".join(f"Wrote {shown_path(each)}" for each in written) or "Nothing was changed.")
+    fitted = any(attempt.after for each in results for attempt in each.attempts)
+    unreached = any(not advice.act for each in results for advice in each.acts.values())
+    if unreached or not fitted:
+        other = ", or lower --accuracy" if unreached else ""
+        say_wrapped(
+            f"Add gold with `hunch review {project.last.command_path}`{other}.", color="red", bold=True
+        )
+        raise SystemExit(1)

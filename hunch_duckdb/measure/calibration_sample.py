@@ -1,0 +1,72 @@
+"""Which rows with gold a calibration may use, and how much each counts."""
+
+import pyarrow as pa
+
+from hunch_duckdb.measure.evaluation import EvaluationTable
+from hunch_duckdb.measure.plan import Subject, weights_of
+from hunch_duckdb.spec.project import Judgment
+
+
+def calibration_sample(
+    evaluation: EvaluationTable, table: str, judgment: Judgment, subject: Subject
+) -> pa.Table:
+    """Gives `_n`, `gold`, `is_random`, `fit_weight` and `weight`.
+
+    Rows in the answer key and audits are random draws. A row that was reviewed because its p was low still
+    shows how often such a p is right, so it is fitted to. But to measure, it only shares the `weight` of the
+    random rows in the same range of p. A row that was reviewed for any other reason is left out.
+
+    The key's mistakes are mostly found where the model disputes them, which flatters the model. So an audit
+    that overturns a key on which they agree stands for all the like rows that nobody has looked at.
+    """
+    db, weights = evaluation.db, weights_of(judgment)
+    stratum = db.macros.render("_cell", evaluation.mapping.column(weights.by)) if weights else "0"
+    carried = [
+        "_n",
+        f"{stratum} as stratum",
+        f"lower(({subject.review or 'null::struct(kind text)'}).kind) as kind",
+    ]
+    reviewed = db.macros.render("graded", table, **subject.arguments, group_by_columns=carried)
+    on_key = db.macros.render(
+        "graded", table, **{**subject.arguments, "gold": subject.answer_key}, group_by_columns="_n"
+    )
+    return db.con.sql(f"""
+        with asked as (
+            select
+                reviewed.*,
+                coalesce(reviewed.p_yes, reviewed.p) as stated,
+                reviewed.status = 'graded' and reviewed.weight > 0 as has_gold,
+                coalesce(kind = 'audit', false) as is_audit,
+                has_gold and (on_key.gold is not null or is_audit) as is_random,
+                has_gold and not is_random and kind = 'uncertain' as is_uncertain,
+                has_gold and coalesce(on_key.correct, false) as agrees,
+                agrees and not reviewed.correct as overturned
+            from ({reviewed}) as reviewed inner join ({on_key}) as on_key using (_n)
+            where reviewed.status <> 'not_asked'
+        ),
+        sized as (
+            select
+                *,
+                count(*) over alike / count(*) filter (is_random) over alike as spread,
+                avg(overturned::integer) filter (agrees) over () as seen,
+                greatest(seen, avg(overturned::integer) filter (agrees and is_audit) over ()) as likely,
+                stated between min(stated) filter (is_uncertain) over ()
+                    and max(stated) filter (is_uncertain) over () as in_range
+            from asked
+            window alike as (partition by stratum)
+        ),
+        used as (
+            select *, weight * spread * case
+                when overturned then likely / seen when agrees then (1 - likely) / (1 - seen) else 1
+            end as fit_weight
+            from sized
+            where isfinite(spread) and (is_random or is_uncertain)
+        )
+        select _n, gold, is_random, fit_weight, fit_weight * if(
+            in_range, sum(if(is_random, fit_weight, 0)) over band / sum(fit_weight) over band, 1
+        ) as weight
+        from used
+        where fit_weight > 0
+        window band as (partition by in_range)
+        order by _n
+    """).to_arrow_table()

@@ -1,0 +1,207 @@
+"""Measures one question or metric for `hunch test`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from hunch_duckdb.display import one_line
+from hunch_duckdb.files import digest
+from hunch_duckdb.measure import results
+from hunch_duckdb.measure.checks import checks_of, segment_sizes
+from hunch_duckdb.measure.database import Row, from_row
+from hunch_duckdb.measure.evaluation import EvaluationTable, answer_column
+from hunch_duckdb.measure.plan import Subject
+from hunch_duckdb.measure.results import CheckResult, LabelResult, MetricResult, QuestionResult, Share
+from hunch_duckdb.pipeline.batch import JudgedBatch
+from hunch_duckdb.spec.project import Judgment
+from hunch_duckdb.spec.statistics import CHECKS, STATISTICS, Statistic
+
+_MOST_SHOWN = 10
+_MOST_SEGMENTS = 50
+_MOST_LABELS = 255
+
+
+def uncalibrated_columns(batches: Sequence[JudgedBatch], judgment: Judgment) -> dict[str, pa.ChunkedArray]:
+    """The engine's own answers to each calibrated question, for the table that a `Scorer` reads."""
+    names = [name for name in judgment.questions if _raw_column(judgment, name)]
+    raw = [batch.uncalibrated(judgment) for batch in batches] if names else []
+    return {_raw_column(judgment, name): answer_column(raw, judgment, name) for name in names}
+
+
+def _raw_column(judgment: Judgment, name: str) -> str:
+    is_calibrated = judgment.calibration and judgment.calibration.of(name)
+    return f"_raw{list(judgment.questions).index(name)}" if is_calibrated else ""
+
+
+def _with_interval(row: Row) -> Row:
+    return row | {"ci": None if row["value"] is None else (row["low"], row["high"])}
+
+
+def _as_value(statistic: Statistic, row: Row) -> Share | float | None:
+    return from_row(Share, _with_interval(row)) if statistic.is_share else row["value"]
+
+
+class Scorer:
+    def __init__(self, evaluation: EvaluationTable, table: str, judgment: Judgment, subject: Subject) -> None:
+        self._evaluation, self._table, self._judgment, self._subject = evaluation, table, judgment, subject
+        self._db = evaluation.db
+        self._measured: dict[str, Row] = {}
+        """The rows of the checks that give their statistic's own value, which need not be measured again."""
+
+    def score(self) -> QuestionResult | MetricResult:
+        subject, checks = self._subject, []
+        for check in checks_of(self._judgment, subject):
+            [row] = self._db.query(check.sql(self._db.macros, self._table))
+            checks.append(from_row(CheckResult, row, severity=check.thresholds.severity))
+            # Some checks give the low end of the interval as their value.
+            if check.gives_plain_value and row["value"] != row["low"]:
+                self._measured[check.name] = row
+        if subject.type != "metric":
+            return self._question(checks)
+        statistics = {each.macro: self._value(each) for each in STATISTICS if "metric" in each.types}
+        rule = self._judgment.metrics[subject.name].text
+        return MetricResult(rule, {**statistics}, checks, self._true_rates().get(None), self._segments())
+
+    def _rows(self, macro: str, **changes: Any) -> list[Row]:
+        return self._db.rows(macro, self._table, **{**self._subject.arguments, **changes})
+
+    def _listing(self, macro: str, **changes: Any) -> list[Row]:
+        return [row for row in self._rows(macro, **changes) if row["reason"] is None]
+
+    def _value(self, statistic: Statistic) -> Share | float | None:
+        row = next((self._measured[name] for name in statistic.checks if name in self._measured), None)
+        if row is None:
+            given = {k: v for k, v in self._subject.arguments.items() if k != "gold" or statistic.needs_gold}
+            [row] = self._db.rows(statistic.macro, self._table, **given)
+        return _as_value(statistic, row)
+
+    def _question(self, checks: list[CheckResult]) -> QuestionResult:
+        subject, judgment = self._subject, self._judgment
+        plain = self._measured.get("min_accuracy") or self._rows("accuracy")[0]
+        if plain["invalid"]:
+            self._evaluation.check_gold(judgment)
+        is_graded = not plain["reason"]
+        has_act = (judgment.multis.get(subject.name) or [judgment.questions[subject.name]])[0].act
+        statistics: results.Statistics = {"accuracy": self._accuracy(plain)}
+        for each in STATISTICS:
+            if each.macro not in statistics and each.types != ("metric",):
+                possible = (is_graded or not each.needs_gold) and (has_act or not each.needs_act)
+                applies = possible and subject.type in each.types
+                statistics[each.macro] = self._value(each) if applies else None
+        gold = self._gold_counts(plain["rows"])
+        result = QuestionResult(
+            type=subject.type, failed=plain["failed"], gold=gold, statistics=statistics, checks=checks
+        )
+        if not is_graded:
+            return result
+        result.segments, result.baseline = self._segments(), self._baseline()
+        if subject.type != "multi":
+            result.labels = self._labels(statistics["accuracy"])
+        if raw := _raw_column(judgment, subject.name):
+            [before] = self._rows("calibration_error", answer=raw)
+            bins = [from_row(results.ReliabilityBin, row) for row in self._listing("reliability", answer=raw)]
+            result.uncalibrated = results.Uncalibrated(before["value"], bins)
+        result.dial = [from_row(results.DialStep, row) for row in self._listing("dial")]
+        result.reliability = [from_row(results.ReliabilityBin, row) for row in self._listing("reliability")]
+        if wrong := [row for row in self._listing("confusion") if not row["correct"]]:
+            result.confusions = [from_row(results.Confusion, row) for row in wrong[:_MOST_SHOWN]]
+            result.mistakes = self._mistakes()
+        if subject.type == "noul":
+            result.roc = [from_row(results.RocPoint, row) for row in self._listing("roc_curve", points=100)]
+        for limit in (check.limit for check in checks if check.check == "min_act_accuracy"):
+            advice = self._rows("act_advice", threshold=limit)[0]
+            result.advice = from_row(results.ActAdvice, advice, limit=limit)
+        return result
+
+    def _labels(self, accuracy: object) -> list[LabelResult]:
+        """Reviews that cannot yet say how often the answers are right cannot correct a share either."""
+        gold = self._subject.random_gold if isinstance(accuracy, Share) and accuracy.ci else "null"
+        scores = {row["label"]: row for row in self._listing("precision_recall", gold=gold)}
+        shares = sorted(self._listing("shares", gold=gold), key=lambda row: -row["value"])[:_MOST_LABELS]
+        unseen = {"rows": 0, "precision": None, "recall": None, "f1": None}
+        return [from_row(LabelResult, row | scores.get(row["label"], unseen)) for row in shares]
+
+    def _true_rates(self, groups: Sequence[str] = ()) -> dict[str | None, LabelResult]:
+        """A metric's rate on gold, by segment. Its rule's answers correct for the rows without gold."""
+        given = dict(self._subject.random_arguments)
+        if given["gold"] == "null":
+            return {}
+        holds = self._db.macros.render("_rule_answer", given.pop("rule"), given["answer"], None, None)
+        rows = self._db.rows("shares", self._table, **given | {"answer": holds}, group_by_columns=groups)
+        found = (row for row in rows if row["label"] == "yes" and row["reason"] is None)
+        return {
+            row.get("segment"): from_row(LabelResult, row, precision=None, recall=None, f1=None)
+            for row in found
+        }
+
+    def _segments(self) -> list[results.Segment]:
+        return [each for by in self._subject.segments for each in self._segments_by(by)]
+
+    def _segments_by(self, by: str) -> Iterator[results.Segment]:
+        """The largest, with accuracy or the rate, and whatever else has a threshold."""
+        subject, db, tests = self._subject, self._db, self._judgment.spec.tests.get(self._subject.name)
+        is_metric = subject.type == "metric"
+        shown = [
+            CHECKS[name]
+            for name in ("max_rate" if is_metric else "min_accuracy", *(tests.limits if tests else ()))
+        ]
+        measured: Mapping[Statistic, Mapping[str, Row]] = {
+            each: {
+                row["segment"]: row
+                for row in db.rows(each.macro, self._table, **subject.in_segments(by, each.macro))
+            }
+            for each in dict.fromkeys(shown)
+        }
+        true_rates = self._true_rates([subject.segments[by]]) if is_metric else {}
+        sizes = segment_sizes(subject, by, db.macros, self._table)
+        for row in db.query(
+            f"from ({sizes}) where asked > 0 order by asked desc, segment limit {_MOST_SEGMENTS}"
+        ):
+            name = row["segment"]
+            statistics = {each.macro: _as_value(each, rows[name]) for each, rows in measured.items()}
+            yield results.Segment(by, one_line(name, 120), row["asked"], {**statistics}, true_rates.get(name))
+
+    def _baseline(self) -> results.BaselineResult | None:
+        subject = self._subject
+        if subject.baseline is None:
+            return None
+        arguments = {**subject.random_arguments, "old_answer": subject.baseline}
+        [row] = self._db.rows("compare", self._table, self._table, **arguments)
+        if not row["gold_rows"]:
+            return None
+        given = self._judgment.baselines[subject.name]
+        figures = (row[name] for name in ("gold_rows", "old_accuracy", "new_accuracy", "p_value", "improved"))
+        return results.BaselineResult(given.rule or given.match or "", *figures)
+
+    def _accuracy(self, plain: Row) -> results.Accuracy:
+        if not self._subject.review:
+            return from_row(results.Accuracy, _with_interval(plain), basis="gold", missing=None)
+        [estimate] = self._db.rows("estimated_accuracy", self._table, **self._subject.estimate_arguments)
+        return from_row(results.ReviewedAccuracy, _with_interval(estimate))
+
+    def _gold_counts(self, rows: int) -> results.GoldCounts:
+        review, gold = self._subject.review, self._subject.arguments["gold"]
+        if not review:
+            return results.GoldCounts(rows)
+        restored = self._subject.lapsed.restored if self._subject.lapsed else "false"
+        [counts] = self._db.query(f"""
+            select
+                count({gold}) filter ({review} is not null) as from_reviews,
+                count({review}) - from_reviews as dropped,
+                count(*) filter ({restored}) as lapsed
+            from {self._table}
+        """)
+        without_row = self._evaluation.rowless.get((self._judgment.name, self._subject.name), 0)
+        return results.GoldCounts(rows, **counts, without_row=without_row)
+
+    def _mistakes(self) -> list[results.Mistake]:
+        graded = self._db.macros.render("graded", self._table, **self._subject.arguments)
+        rows = self._db.query(f"""
+            select row_key as row, _n as position, label, p, gold
+            from (from ({graded}) where not correct order by p desc, row_key limit {_MOST_SHOWN})
+            inner join {self._table} on _key = row_key
+            order by p desc, row_key
+        """)
+        states = [self._evaluation.state(self._judgment, row["position"]) for row in rows]
+        return [results.Mistake(**r, digest=digest(s), state=s) for r, s in zip(rows, states, strict=True)]
