@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from difflib import get_close_matches
 
 
 class HunchError(Exception):
@@ -61,6 +60,8 @@ class StoppedError(HunchError):
 
 def suggest(wrong: str, valid: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest valid one, or else a list of them."""
+    from difflib import get_close_matches
+
     names = list(valid)
     by_folded = {name.casefold(): name for name in names}
     if close := get_close_matches(wrong.casefold(), by_folded, n=1):

@@ -82,6 +82,7 @@ STARTS = {
     "ci": in_the_support_example,
     "distilling": with_support_messages,
     "metrics": in_the_support_example,
+    "reviewing": in_the_support_example,
 }
 # Spark's page needs a cluster and its storage.
 RUN = [page for page in sorted(ROOT.glob("docs/*.md")) if any(blocks(page)) and page.stem != "spark"]

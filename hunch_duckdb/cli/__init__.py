@@ -18,7 +18,7 @@ COMMANDS = {
     "test": "Measure the answers against gold, and enforce the thresholds.",
     "calibrate": "Correct the probabilities from gold, and choose act.",
     "diff": "Show what a change to a spec does to its answers.",
-    "review": "Build gold in the terminal, one key for each verdict.",
+    "review": "Build gold in the terminal, a browser or a spreadsheet.",
     "docs": "Write a report of each judgment's quality, as one HTML page.",
     "distill": "Train a free local student from stored answers and gold.",
     "sync": "Write the dbt macros that let dbt see each spec.",

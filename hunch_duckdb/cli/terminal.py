@@ -4,12 +4,15 @@ import logging
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from hunch_duckdb.display import printable
 from hunch_duckdb.reporting.text import Styled, table, wrapped
+
+if TYPE_CHECKING:
+    from pathlib import Path  # Importing it would slow `hunch --help`.
 
 _CLEAR_LINE = "\r\x1b[K"
 
@@ -49,8 +52,8 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, text_colu
     show(table(header, rows, text_columns=text_columns))
 
 
-def shown_path(path: Path) -> Path:
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+def shown_path(path: "Path") -> "Path":
+    return path.relative_to(path.cwd()) if path.is_relative_to(path.cwd()) else path
 
 
 class _Handler(logging.Handler):

@@ -300,8 +300,9 @@ class _Calibrator:
                 answer, labels = (
                     (answers, None) if parts[0].multi else ("_0", known_labels(judgment, parts[0]))
                 )
-                table = db.table(sample.filter(sample["gold"].is_valid()))
+                table = db.table(sample.filter(sample["weight"].is_valid()))
                 graded = db.macros.render("graded", table, answer, "gold", None, "weight", [least], labels)
+                # A skipped audit has no gold, and counts as wrong.
                 as_answer = "{'label': if(correct, 'right', 'wrong'), 'p': least_p}"
                 [row] = db.rows(
                     "act_advice", f"({graded})", as_answer, "'right'", None, "weight", threshold=accuracy

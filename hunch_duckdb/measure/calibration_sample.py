@@ -14,7 +14,8 @@ def calibration_sample(
 
     Rows in the answer key and audits are random draws. A row that was reviewed because its p was low still
     shows how often such a p is right, so it is fitted to. But to measure, it only shares the `weight` of the
-    random rows in the same range of p. A row that was reviewed for any other reason is left out.
+    random rows in the same range of p. A row that was reviewed for any other reason is left out. A skipped
+    audit has a weight but no gold.
 
     The key's mistakes are mostly found where the model disputes them, which flatters the model. So an audit
     that overturns a key on which they agree stands for all the like rows that nobody has looked at.
@@ -24,6 +25,7 @@ def calibration_sample(
     carried = [
         "_n",
         f"{stratum} as stratum",
+        f"({subject.random_gold}) is not null as is_drawn",
         f"lower(({subject.review or 'null::struct(kind text)'}).kind) as kind",
     ]
     reviewed = db.macros.render("graded", table, **subject.arguments, group_by_columns=carried)
@@ -37,7 +39,8 @@ def calibration_sample(
                 coalesce(reviewed.p_yes, reviewed.p) as stated,
                 reviewed.status = 'graded' and reviewed.weight > 0 as has_gold,
                 coalesce(kind = 'audit', false) as is_audit,
-                has_gold and (on_key.gold is not null or is_audit) as is_random,
+                has_gold and is_drawn as is_random,
+                on_key.gold is null and kind = 'skipped' as is_skipped,
                 has_gold and not is_random and kind = 'uncertain' as is_uncertain,
                 has_gold and coalesce(on_key.correct, false) as agrees,
                 agrees and not reviewed.correct as overturned
@@ -60,9 +63,9 @@ def calibration_sample(
                 when overturned then likely / seen when agrees then (1 - likely) / (1 - seen) else 1
             end as fit_weight
             from sized
-            where isfinite(spread) and (is_random or is_uncertain)
+            where isfinite(spread) and (is_random or is_uncertain or is_skipped)
         )
-        select _n, gold, is_random, fit_weight, fit_weight * if(
+        select _n, if(is_skipped, null, gold) as gold, is_random, fit_weight, fit_weight * if(
             in_range, sum(if(is_random, fit_weight, 0)) over band / sum(fit_weight) over band, 1
         ) as weight
         from used

@@ -79,13 +79,13 @@ class EvaluationTable:
         gold = {}
         for subject, graded in self._without_answers(judgment, ["_n"]):
             self._refuse_invalid(judgment, subject, graded)
-            review = subject.review or "null"
+            verdict = f"({subject.review}).verdict" if subject.review else "null"
             gold[subject.name] = self.db.con.sql(f"""
                 select
                     graded.gold as label,
                     case
                         when graded.status = 'not_asked' then null
-                        when {review} is not null then if(graded.gold is null, 'dropped', 'review')
+                        when {verdict} <> 'skipped' then if(graded.gold is null, 'dropped', 'review')
                         when graded.gold is not null then 'source'
                     end as origin
                 from ({graded}) as graded inner join {self.table} using (_n)

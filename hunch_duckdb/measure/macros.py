@@ -7,10 +7,12 @@
 import re
 import threading
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
+from types import CodeType
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, StrictUndefined, Template
 
 from hunch_duckdb.errors import HunchError, suggest
 
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 # `default__name` comes after the macro that dispatches to it, and so takes its place here.
 _MACRO = re.compile(r"\{%-?\s*(macro|test)\s+(?:default__)?(\w+)(\(.*?\{%-?\s*end\1\s*-?%\})", re.DOTALL)
+_EXTENSIONS = ("jinja2.ext.do", "jinja2.ext.loopcontrols")
 
 
 def package_root() -> Path:
@@ -39,8 +42,7 @@ class Macros:
         }
         self._compiled: dict[str, Callable[..., Any]] = {}
         self._compiling = threading.Lock()
-        extensions = ["jinja2.ext.do", "jinja2.ext.loopcontrols"]
-        self._jinja = Environment(extensions=extensions, undefined=StrictUndefined)
+        self._jinja = Environment(extensions=_EXTENSIONS, undefined=StrictUndefined)
         # Jinja falls back from `hunch.name` to `hunch["name"]`.
         self._jinja.globals |= {"hunch": self, "execute": True, "return": _return}
         self._jinja.globals["exceptions"] = {"raise_compiler_error": _refuse}
@@ -72,7 +74,8 @@ class Macros:
             raise HunchError(f"There is no macro called {name!r}. {suggest(name, public)}")
         # Jinja does not export a name that starts with an underscore.
         exported = f"hunch_{name}"
-        template = self._jinja.from_string("{% macro " + exported + self._sources[name])
+        code = _python_code("{% macro " + exported + self._sources[name])
+        template = Template.from_code(self._jinja, code, self._jinja.make_globals(None))
         macro = getattr(template.module, exported)
 
         def call(*args: object, **kwargs: object) -> Any:
@@ -82,6 +85,12 @@ class Macros:
                 return returned.value
 
         return call
+
+
+@cache
+def _python_code(source: str) -> CodeType:
+    """Compiling is most of what rendering costs, and each spec and each command has its own `Macros`."""
+    return Environment(extensions=_EXTENSIONS).compile(source)
 
 
 class _Returned(Exception):  # noqa: N818 - not an error: it carries dbt's `return(value)` out of a macro

@@ -30,6 +30,7 @@ class Accuracy(Share):
 @dataclass
 class ReviewedAccuracy(Accuracy):
     audits: int | None
+    skipped: int | None = None
 
 
 Statistics = dict[str, ReviewedAccuracy | Accuracy | Share | float | None]

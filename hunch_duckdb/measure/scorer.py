@@ -187,8 +187,8 @@ class Scorer:
         restored = self._subject.lapsed.restored if self._subject.lapsed else "false"
         [counts] = self._db.query(f"""
             select
-                count({gold}) filter ({review} is not null) as from_reviews,
-                count({review}) - from_reviews as dropped,
+                count({gold}) filter (({review}).verdict <> 'skipped') as from_reviews,
+                count(*) filter (({review}).verdict <> 'skipped') - from_reviews as dropped,
                 count(*) filter ({restored}) as lapsed
             from {self._table}
         """)

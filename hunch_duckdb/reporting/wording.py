@@ -90,8 +90,10 @@ def omissions(question: QuestionResult) -> Iterator[str]:
 def notes(question: QuestionResult) -> Iterator[str]:
     yield from omissions(question)
     match question.statistics["accuracy"]:
-        case ReviewedAccuracy(value=float(), basis="reviews", audits=int(audits)):
+        case ReviewedAccuracy(value=float(), basis="reviews", audits=int(audits), skipped=skipped):
             yield f"Accuracy is estimated from reviews, with {counted(audits, 'random audit')}."
+            if skipped:
+                yield f"{counted(skipped, 'skipped audit')} counted as wrong. Run `hunch review`."
         case Accuracy(value=float(), missing=str(missing)):
             yield f"Accuracy is not corrected by reviews yet: {missing}. Run `hunch review`."
     if question.uncalibrated and (before := question.uncalibrated.calibration_error) is not None:

@@ -9,7 +9,7 @@ from hunch_duckdb.errors import SourceError
 from hunch_duckdb.sources.formats import CALL, Location, format_of_call, format_of_file, suffix_of
 
 _UNREADABLE = {
-    **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods", ".numbers"], "Save the sheet as CSV UTF-8."),
+    ".numbers": "Save the sheet as .xlsx or CSV UTF-8.",
     **dict.fromkeys([".duckdb", ".db"], "Name a table: duckdb(file:table)."),
     ".py": "Name a function: py(file.py:function).",
 }

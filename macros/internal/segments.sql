@@ -85,7 +85,17 @@ from compared
 {%- endmacro %}
 
 
-{# Gold on the rows that stand for all: those in the answer key, and audits. Other reviews were picked for a reason. #}
+{#
+    Gold on the rows that stand for all: those in the answer key, and audits. Other reviews were picked for a reason.
+    People skip the hard rows, so an audit with more than one row in twenty skipped is no longer a random draw.
+#}
 {% macro _random_gold(gold, review) -%}
-    if({{ hunch._cell(gold) }} is not null or lower(({{ review }}).kind) = 'audit', {{ hunch.reviewed_gold(gold, review) }}, null)
+    {%- set keyed, kind = hunch._cell(gold) ~ " is not null", "lower((" ~ review ~ ").kind)" -%}
+    if(
+        {{ keyed }} or ({{ kind }} = 'audit' and sum(
+            case when {{ keyed }} then 0 when {{ kind }} = 'audit' then 1 when {{ kind }} = 'skipped' then -19 end
+        ) over () >= 0),
+        {{ hunch.reviewed_gold(gold, review) }},
+        null
+    )
 {%- endmacro %}

@@ -169,7 +169,7 @@ def test_the_sign_test_is_scipys_from_no_rows_to_millions(macros, con):
 
 
 @pytest.mark.parametrize("limit", [0.6, 0.85, 0.95, 0.9999])
-def test_the_advice_is_the_lowest_act_whose_interval_clears_the_limit(measure, limit):
+def test_the_advice_is_the_lowest_act_whose_likelihood_ratio_reaches_twenty(measure, limit):
     random = np.random.default_rng(1)
     p = random.integers(50, 100, 2000) / 100
     right = random.random(2000) < p
@@ -180,10 +180,10 @@ def test_the_advice_is_the_lowest_act_whose_interval_clears_the_limit(measure, l
     )
 
     def clears(act):
-        return (
-            stats.binomtest(right[p >= act].sum(), (p >= act).sum()).proportion_ci(method="wilson").low
-            >= limit
-        )
+        wrong, rows = (~right[p >= act]).sum(), (p >= act).sum()
+        lower_rates = (1 - limit) * np.array([0.05, 0.2, 0.4, 0.6, 0.8, 0.95])
+        ratios = stats.binom.logpmf(wrong, rows, lower_rates) - stats.binom.logpmf(wrong, rows, 1 - limit)
+        return np.exp(ratios).mean() >= 20
 
     lowest = next(filter(clears, np.unique(p)), None)
     assert row["act"] == lowest

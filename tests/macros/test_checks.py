@@ -136,9 +136,8 @@ def test_a_rule_cannot_hide_a_failed_answer(measure):
 
 def test_recall_is_judged_on_its_lower_end(measure):
     [row] = measure("check", {"a": [yes_no(0.9)] * 10, "gold": [True] * 10}, "min_recall", 0.9)
-    assert (
-        row["message"]
-        == "min_recall: 0.7225 (lower end of the 95% interval) is below the limit 0.9, on 10 rows"
+    assert row["message"].startswith(
+        "min_recall: 0.7225 (lower end of the 95% interval) is below the limit 0.9, on 10 rows. Run `hunch"
     )
 
 
@@ -158,7 +157,7 @@ def test_a_value_on_its_limit_passes_and_one_just_short_shows_why_not(measure):
     columns = {"a": [yes_no(1)] * 10, "gold": [True] * 7 + [False] * 3, "w": [0.1] * 10}
     assert measure("check", columns, "min_accuracy", 0.7, weight="w")[0]["passed"]
     [row] = measure("check", columns, "min_accuracy", 0.70001, weight="w")
-    assert row["message"] == "min_accuracy: 0.7 is below the limit 0.70001, on 10 rows"
+    assert row["message"].startswith("min_accuracy: 0.7 is below the limit 0.70001, on 10 rows. ")
 
 
 def test_messages_hold_no_control_characters(loosest):

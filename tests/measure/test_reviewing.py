@@ -159,8 +159,9 @@ def test_a_skipped_audit_counts_as_wrong_until_it_is_answered(work):
     work.rows([("p=0.9", "yes")] * 40)
     work.spec(tests={"urgent": {"min_accuracy": 0.9}})
     assert "2 skipped audits will count as wrong" in work.hunch("review", keys="ysysyyyyq").output
-    assert work.hunch("test").exit_code == 1
-    assert work.judgment["questions"]["urgent"]["accuracy"]["value"] == 6 / 8
+    result, urgent = work.hunch("test"), work.judgment["questions"]["urgent"]
+    assert (result.exit_code, "2 skipped audits counted as wrong" in result.output) == (1, True)
+    assert (urgent["accuracy"]["value"], urgent["gold"]["from_reviews"]) == (6 / 8, 6)
     assert "2 to review" in work.hunch("review", "--audit", "0", keys="yy").output
     assert work.hunch("test").exit_code == 0
 

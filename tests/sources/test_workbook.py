@@ -48,3 +48,13 @@ def test_titles_margins_and_empty_rows_are_skipped_and_a_fault_names_its_row(tmp
         source.check()
     with pytest.raises(SourceError, match=r"no sheet 'Row'\. Did you mean 'Rows'"):
         opened("xlsx(a.xlsx:Row)", tmp_path)
+
+
+def test_the_sheet_with_the_specs_columns_is_read_unless_there_are_several(tmp_path):
+    rows = [["id", "body"], [1, "a"]]
+    write(tmp_path / "a.xlsx", Notes=[["Read me"]], Rows=rows)
+    source = opened("a.xlsx", tmp_path)
+    assert (cells(source), source.notes) == (["a"], ["1 other sheet not read"])
+    write(tmp_path / "a.xlsx", May=rows, June=rows)
+    with pytest.raises(SourceError, match=r"several sheets: May, June.*xlsx\(a.xlsx:May\)"):
+        opened("a.xlsx", tmp_path)
