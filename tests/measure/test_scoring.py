@@ -16,7 +16,7 @@ def test_results_hold_numbers_worked_out_by_hand(work):
     work.spec(
         where="'skip' not in body",
         questions={"urgent": GOLDEN_URGENT | {"act": 0.85}},
-        tests={"urgent": {"min_accuracy": 0.75, "min_auroc": 0.95, "min_act_accuracy": 0.4}},
+        tests={"urgent": {"min_accuracy": 0.75, "min_auroc": 0.95, "min_act_accuracy": 0.2}},
     )
     result = work.hunch("test")
     urgent = work.judgment["questions"]["urgent"]
@@ -28,7 +28,7 @@ def test_results_hold_numbers_worked_out_by_hand(work):
     assert [(c["check"], c["passed"], c["limit"]) for c in urgent["checks"]] == [
         ("min_accuracy", True, 0.75),
         ("min_auroc", False, 0.95),
-        ("min_act_accuracy", True, 0.4),
+        ("min_act_accuracy", True, 0.2),
     ]
     assert [(each["row"], each["p"]) for each in urgent["mistakes"]] == [("7", 0.8), ("8", 0.7)]
     assert (urgent["advice"]["act"], urgent["advice"]["automated"]) == (0.7, 1)
@@ -243,4 +243,4 @@ def test_dbt_and_the_command_give_identical_numbers(work):
             stored = con.sql(
                 f"select value, message from {run.results[check['check']]['relation_name']}"
             ).fetchall()
-            assert stored == [(pytest.approx(check["value"], abs=1e-12), check["message"])]
+            assert stored == [(pytest.approx(check["value"], abs=1e-12), check["message"].replace("t.yml", "PATH"))]

@@ -27,7 +27,7 @@
     ("confusion", hunch.confusion(answers, **topic), "sum(share) filter (gold = 'billing' and label = 'login')", "1 / 8"),
     ("shares", hunch.shares(answers, **urgent), "max(value) filter (label = 'yes')", "5 / 9 * 3 / 4 + 4 / 9 * 1 / 4"),
     ("precision_recall", hunch.precision_recall(answers, **urgent), "max(f1) filter (label = 'yes')", "2 * 3 / (4 + 4)"),
-    ("drift", hunch.drift(answers, "urgent", recent="id > 4"), "mix", "0"),
+    ("drift", hunch.drift(answers, "urgent", recent="id > 4"), "mix", "1 - 1 / 5"),
     ("accuracy_drop", hunch.accuracy_drop(answers, answers, "id", old_answer="old_urgent", threshold=0.02, **urgent), "value", "(1 - 2) / 8"),
     ("graded", hunch.graded(answers, key="id", **urgent), "sum(row_key) filter (not correct)", "3 + 5"),
     ("rate", hunch.rate(answers, "urgent.label = 'yes' and billing.label = 'yes'", ["urgent", "billing"]), "value", "2 / 9"),

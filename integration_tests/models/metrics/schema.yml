@@ -13,6 +13,13 @@ models:
               name: min_accuracy_fails
               arguments: {gold: gold_urgent, threshold: 0.76}
               config: &must_fail {error_if: "<1", warn_if: "<1"}
+          - hunch.max_drift:
+              name: max_drift_passes
+              arguments: {recent: id > 4, threshold: 0.2}
+          - hunch.max_drift:
+              name: max_drift_fails
+              arguments: {recent: id > 4, threshold: 0.1}
+              config: *must_fail
           - hunch.min_auroc:
               name: min_auroc_passes
               arguments: {gold: gold_urgent, threshold: 0.81}
