@@ -21,6 +21,7 @@ def load_project(
     base: str | os.PathLike[str] = ".",
     *,
     model: str | None = None,
+    target: str | None = None,
     texts: Mapping[Path, bytes] | None = None,
     read: Reader | None = Path.read_bytes,
     check: ExtraCheck | None = None,
@@ -32,7 +33,9 @@ def load_project(
     """
     checks: list[ExtraCheck | None] = [_check_patterns, partial(check_engines, files=not retraining), check]
     checks.append(None if retraining or texts else _check_calibration)
-    return read_project(spec, base, model=model, texts=texts, read=read, checks=list(filter(None, checks)))
+    return read_project(
+        spec, base, model=model, target=target, texts=texts, read=read, checks=list(filter(None, checks))
+    )
 
 
 def calibration_fingerprint(judgment: Judgment, question: Question) -> str:

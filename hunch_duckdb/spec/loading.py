@@ -50,15 +50,17 @@ def read_project(
     base: str | os.PathLike[str] = ".",
     *,
     model: str | None = None,
+    target: str | None = None,
     texts: Mapping[Path, bytes] | None = None,
     read: Reader | None = Path.read_bytes,
     checks: Iterable[ExtraCheck] = (),
 ) -> Project:
     """Raises one SpecError with every problem.
 
-    `model` replaces each judgment's engine. `texts` stands in for the files on disk, as when reading
-    another revision. `read` reads a calibration's file, and None leaves the specs uncalibrated. `checks` are
-    those that need a layer above this one: see `pipeline.checks`.
+    `model` replaces each judgment's engine, even one that `target` chose. A spec that lacks the target stays
+    as it is written. `texts` stands in for the files on disk, as when reading another revision. `read` reads
+    a calibration's file, and None leaves the specs uncalibrated. `checks` are those that need a layer above
+    this one: see `pipeline.checks`.
     """
     problems: list[Problem] = []
     if isinstance(spec, str | os.PathLike):
@@ -78,14 +80,15 @@ def read_project(
     if not documents and not problems:
         problems.append(Problem(str(spec), None, "holds no spec (*.yml or *.yaml)."))
     for document in documents:
-        if model and isinstance(document.data, dict):
-            if document.data.get("model", DEFAULT_MODEL) != model and document.data.pop("calibration", None):
+        if isinstance(document.data, dict) and (engine := model or _model_of_target(document.data, target)):
+            if document.data.get("model", DEFAULT_MODEL) != engine and document.data.pop("calibration", None):
                 log.warning(
-                    "%s is calibrated for another engine, so %s is not corrected.", document.label, model
+                    "%s is calibrated for another engine, so %s is not corrected.", document.label, engine
                 )
-            document.data["model"] = model
+            document.data["model"] = engine
     specs = [(document, valid) for document in documents if (valid := validate(document))]
-    project = Project(name, link(specs), folder, nested)
+    targets = tuple(dict.fromkeys(each for _, valid in specs for each in valid.targets))
+    project = Project(name, link(specs), folder, nested, target, targets)
     if read and (calibrations := dict(_read_calibrations(specs, read))):
         project = project.calibrated(calibrations)
     judgments = project.judgments
@@ -96,6 +99,13 @@ def read_project(
     if problems := problems + [problem for document in documents for problem in document.problems]:
         raise SpecError(problems)
     return replace(project, name=re.sub(r"\W", "_", name) if nested else next(iter(judgments)))
+
+
+def _model_of_target(data: Mapping[str, Any], target: str | None) -> str | None:
+    """The data is not validated yet, and a target of the wrong shape is reported when it is."""
+    with suppress(LookupError, TypeError):
+        return model if isinstance(model := data["targets"][target]["model"], str) else None
+    return None
 
 
 def _read_calibrations(

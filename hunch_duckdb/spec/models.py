@@ -139,6 +139,20 @@ class CsvSettings(SpecModel):
     )
 
 
+class Target(SpecModel):
+    model: Name | None = Field(default=None, description="The engine, in place of the spec's.")
+    sample: Annotated[StrictInt, Field(ge=1)] | None = Field(
+        default=None, description="Only this many rows are judged."
+    )
+    store: Name | None = Field(default=None, description="The store's file.")
+    shared_store: Name | None = Field(
+        default=None, description="The folder or URL where a team keeps its answers."
+    )
+    max_cost: Annotated[float, Field(ge=0, strict=True, allow_inf_nan=True)] | None = Field(
+        default=None, description="The most that one command may spend, in dollars."
+    )
+
+
 class Spec(SpecModel):
     """One judgment: typed questions asked of each row."""
 
@@ -169,6 +183,9 @@ class Spec(SpecModel):
     metrics: Mapping[str, Metric] = {}
     examples: tuple[Example, ...] = ()
     exposures: tuple[Exposure, ...] = ()
+    targets: Mapping[Name, Target] = Field(
+        default={}, description="Settings that --target, or the dbt target of the same name, chooses."
+    )
 
     @property
     def state_columns(self) -> tuple[str, ...]:

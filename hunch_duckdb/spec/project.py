@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from hunch_duckdb.errors import ArgumentError, suggest
+from hunch_duckdb.errors import ArgumentError, Problem, SpecError, suggest
 from hunch_duckdb.files import digest
 from hunch_duckdb.spec.calibration import Calibration
-from hunch_duckdb.spec.models import Baseline, Spec
+from hunch_duckdb.spec.models import Baseline, Spec, Target
 from hunch_duckdb.spec.questions import Question, multis_of
 from hunch_duckdb.spec.rules import Rule
 from hunch_duckdb.spec.yaml_text import Place
@@ -177,6 +177,26 @@ class Project:
     base: Path
     nested: bool
     """Whether results are keyed by judgment. If not, they are the last judgment's."""
+    target_name: str | None = None
+    """The chosen target. Its engines are already in the judgments' specs."""
+    target_names: tuple[str, ...] = ()
+    """The targets that any of the specs has."""
+
+    @cached_property
+    def target(self) -> Target:
+        """The chosen target's settings. `model` is set only if every judgment has the same one there."""
+        settings: dict[str, Any] = {}
+        models, name = set(), self.target_name
+        for judgment in self.judgments.values():
+            given = judgment.spec.targets.get(name or "", Target()).model_dump(exclude_none=True)
+            model = given.pop("model", None)
+            models |= set() if judgment.spec.union else {model}
+            # Judgments that run together share their rows, store and cap.
+            for key, value in given.items():
+                if settings.setdefault(key, value) != value:
+                    message = "differs from that of a spec which runs with this one. Make them the same."
+                    raise SpecError([Problem(judgment.label, None, f"targets.{name}.{key}: {message}")])
+        return Target(model=models.pop() if len(models) == 1 else None, **settings)
 
     @cached_property
     def columns(self) -> tuple[str, ...]:

@@ -100,7 +100,7 @@ def _keys_at(place: Place) -> list[str]:
     steps = iter(place)
     for step in steps:
         annotation = model.model_fields[str(step)].annotation
-        if step in ("questions", "tests", "metrics", "examples", "exposures"):
+        if step in ("questions", "tests", "metrics", "examples", "exposures", "targets"):
             next(steps, None)
         model = next(_models_in(annotation))
     return list(model.model_fields)
