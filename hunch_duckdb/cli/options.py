@@ -15,6 +15,11 @@ node = click.option("--node", metavar="JUDGMENT", help="Only this judgment, and 
 sample = click.option(
     "--sample", type=click.IntRange(min=1), metavar="N", help="Only N rows, the same each time."
 )
+target = click.option(
+    "--target",
+    metavar="NAME",
+    help="Use this one of the spec's `targets`, and of dbt's for a dbt(...) source.",
+)
 max_cost = click.option(
     "--max-cost",
     type=click.FloatRange(min=0),
@@ -34,4 +39,4 @@ against = click.option(
 
 
 def selection(command: Callable[..., Any]) -> Callable[..., Any]:
-    return source(model(node(sample(command))))
+    return source(model(node(sample(target(command)))))

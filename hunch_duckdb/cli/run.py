@@ -30,6 +30,7 @@ def command(path: Path, output: str | None, **shared: Any) -> None:
     outputs = [chosen_output(datasets, output)] if output else default_outputs(datasets)
     with command_run(session.pipeline, session.on_error) as run:
         rows = write_outputs(outputs, run)
-        say(f"Judged {rows:,} rows; {run.tally}.")
+        sampled = any(each.sample and each.sample < each.source.num_rows for each in datasets)
+        say(f"Judged {'a sample of ' if sampled else ''}{rows:,} rows; {run.tally}.")
     for each in outputs:
         say(f"Wrote {each}")

@@ -17,14 +17,25 @@ from hunch_duckdb.pipeline.pipeline import Pipeline
 from hunch_duckdb.pipeline.run import OnError, Run
 from hunch_duckdb.remote.budget import Budget
 from hunch_duckdb.remote.tally import Tally
+from hunch_duckdb.spec.project import Project
 
 
 def open_pipeline(
-    path: Path, *, model: str | None = None, node: str | None = None, max_cost: float | None = None
+    path: Path,
+    *,
+    model: str | None = None,
+    node: str | None = None,
+    max_cost: float | None = None,
+    target: str | None = None,
 ) -> Pipeline:
-    project = load_project(path, model=model)
-    budget = Budget(max_cost, name="--max-cost")
-    return pipeline_for(project.only(node) if node else project, budget)
+    project = load_project(path, model=model, target=target)
+    return pipeline_for(project.only(node) if node else project, command_budget(project, max_cost))
+
+
+def command_budget(project: Project, max_cost: float | None) -> Budget:
+    if max_cost is None and project.target.max_cost is not None:
+        return Budget(project.target.max_cost, name=f"targets.{project.target_name}.max_cost")
+    return Budget(max_cost, name="--max-cost")
 
 
 @dataclass(frozen=True)
@@ -36,15 +47,19 @@ class Session:
     model: str | None
     node: str | None
     sample: int | None
+    target: str | None = None
     max_cost: float | None = None
     on_error: OnError = "fail"
 
     @cached_property
     def pipeline(self) -> Pipeline:
-        return open_pipeline(self.path, model=self.model, node=self.node, max_cost=self.max_cost)
+        return open_pipeline(
+            self.path, model=self.model, node=self.node, max_cost=self.max_cost, target=self.target
+        )
 
     def datasets(self) -> list[Dataset]:
-        return open_datasets(self.pipeline, source=self.source, sample=self.sample)
+        sample = self.sample or self.pipeline.project.target.sample
+        return open_datasets(self.pipeline, source=self.source, sample=sample)
 
 
 @contextmanager

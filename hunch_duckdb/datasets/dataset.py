@@ -16,7 +16,7 @@ from hunch_duckdb.pipeline.keys import state_keys
 from hunch_duckdb.pipeline.missing import DryRun
 from hunch_duckdb.pipeline.pipeline import Pipeline
 from hunch_duckdb.pipeline.run import Run
-from hunch_duckdb.sources.needed import Origin, absent, needed_columns, origin_of
+from hunch_duckdb.sources.needed import Origin, absent, needed_columns, origin_of, require_target
 from hunch_duckdb.sources.reader import Source, open_source
 from hunch_duckdb.spec.project import ROW_NUMBER, Judgment
 
@@ -76,6 +76,7 @@ def open_datasets(
     pipeline: Pipeline, *, source: str | None = None, sample: int | None = None
 ) -> list[Dataset]:
     """Read and check every source of a project. `source` replaces them all."""
+    require_target(pipeline.project, source)
     groups: dict[tuple[Origin, str | None], list[Judgment]] = {}
     for judgment in pipeline.project.judgments.values():
         roots = [each for each in judgment.lineage if not each.upstream]

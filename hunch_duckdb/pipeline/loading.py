@@ -7,7 +7,7 @@ from hunch_duckdb.pipeline.pipeline import Pipeline
 from hunch_duckdb.remote.budget import Budget
 from hunch_duckdb.spec.loading import SpecInput
 from hunch_duckdb.spec.project import Project
-from hunch_duckdb.store.location import find_store
+from hunch_duckdb.store.location import find_store, relative_to
 from hunch_duckdb.store.store import Store
 
 PathInput = str | os.PathLike[str]
@@ -34,6 +34,7 @@ def load(
 
 
 def pipeline_for(project: Project, budget: Budget | None, store: PathInput | None = None) -> Pipeline:
+    store = store or relative_to(project.base, project.target.store)
     return Pipeline(project, Store(find_store(project.base, store)), budget)
 
 

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from hunch_duckdb.errors import SourceError, suggest
+from hunch_duckdb.errors import ArgumentError, SourceError, suggest
 from hunch_duckdb.sources.file import ReadOptions
 from hunch_duckdb.sources.formats import CALL, format_of_file
 from hunch_duckdb.sources.location import locate
 from hunch_duckdb.sources.names import Spelling
 from hunch_duckdb.spec.checks import Findings
 from hunch_duckdb.spec.models import CsvSettings
-from hunch_duckdb.spec.project import Judgment, compile_rule
+from hunch_duckdb.spec.project import Judgment, Project, compile_rule
 from hunch_duckdb.spec.yaml_text import Place
 
 _MOST_HEADERS = 20
@@ -61,6 +61,14 @@ def origin_of(judgment: Judgment, replacement: str | None) -> Origin | None:
     if replacement:
         return Origin(replacement, Path.cwd())
     return Origin(root.spec.source, root.base) if root.spec.source else None
+
+
+def require_target(project: Project, replacement: str | None) -> None:
+    """A mistyped target would otherwise run the production engine on every row."""
+    _ = project.target  # Reading it refuses specs that disagree about the target.
+    name, known = project.target_name, project.target_names
+    if name and name not in known:
+        raise ArgumentError(f"There is no target named {name!r}; nothing asked. {suggest(name, known)}")
 
 
 def missing_column(name: str, columns: Sequence[str], source: str) -> str:

@@ -20,12 +20,23 @@ def find_store(base: Path, store: str | os.PathLike[str] | None = None) -> Path:
     return (next(existing, None) or next(repository, base)) / _DEFAULT
 
 
+def scheme_of(given: str | os.PathLike[str]) -> str | None:
+    """The `s3` of `s3://bucket`, and None for a path."""
+    # One slash is enough, because `Path` drops the second. One letter is a Windows drive.
+    url = re.match(r"([a-z][a-z0-9+.-]+):[/\\]", os.fspath(given), re.IGNORECASE)
+    return url[1] if url else None
+
+
+def relative_to(base: Path, given: str | None) -> str | None:
+    """A setting's path, whatever the working folder is. A URL stays as it is."""
+    return given if not given or scheme_of(given) else str(base / Path(given).expanduser())
+
+
 def local_path(given: str | os.PathLike[str]) -> Path:
     """The real path of a store or an export. A URL would otherwise become a folder named `s3:`."""
-    # One slash is enough, because `Path` drops the second. One letter is a Windows drive.
-    if url := re.match(r"([a-z][a-z0-9+.-]+):[/\\]", os.fspath(given), re.IGNORECASE):
+    if scheme := scheme_of(given):
         raise ArgumentError(
-            f"A store and its exports must be local, and {url[1]}:// begins a URL; nothing was done. "
+            f"A store and its exports must be local, and {scheme}:// begins a URL; nothing was done. "
             "Give a local path, and copy it to or from there with that storage's own tool."
         )
     return Path(given).expanduser().resolve()
