@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from hunch_duckdb.cli import options
-from hunch_duckdb.cli.session import command_run
+from hunch_duckdb.cli.session import command_budget, command_run
 from hunch_duckdb.cli.terminal import say, say_wrapped, show, shown_path
 from hunch_duckdb.datasets.dataset import open_datasets
 from hunch_duckdb.dbt.generated import sync_after_edit
@@ -11,7 +11,6 @@ from hunch_duckdb.errors import ArgumentError, suggest
 from hunch_duckdb.measure.calibrating import calibrate_datasets, save
 from hunch_duckdb.pipeline.checks import load_project
 from hunch_duckdb.pipeline.loading import pipeline_for
-from hunch_duckdb.remote.budget import Budget
 from hunch_duckdb.reporting.calibration import as_terminal
 
 
@@ -25,9 +24,15 @@ from hunch_duckdb.reporting.calibration import as_terminal
 )
 @click.option("--question", metavar="NAME", help="Only this question. The others keep what they have.")
 @options.source
+@options.target
 @options.max_cost
 def command(
-    path: Path, accuracy: float | None, question: str | None, source: str | None, max_cost: float | None
+    path: Path,
+    accuracy: float | None,
+    question: str | None,
+    source: str | None,
+    target: str | None,
+    max_cost: float | None,
 ) -> None:
     """Correct each question's probabilities from gold and reviews.
 
@@ -39,11 +44,17 @@ def command(
     Example:
       hunch calibrate hunch/triage.yml --accuracy 0.95
     """
-    project = load_project(path, read=None)
+    project = load_project(path, target=target, read=None)
+    for name, own in load_project(path, read=None).judgments.items() if target else ():
+        if (model := project.judgments[name].spec.model) != own.spec.model:
+            raise ArgumentError(
+                f"A calibration is for the spec's own engine, {own.spec.model}, and the target {target} "
+                f"uses {model}; nothing asked. Choose another target, or none."
+            )
     names = [name for each in project.judgments.values() for name in (*each.multis, *each.questions)]
     if question and question not in names:
         raise ArgumentError(f"There is no question named {question!r}. {suggest(question, names)}")
-    pipeline = pipeline_for(project, Budget(max_cost, name="--max-cost"))
+    pipeline = pipeline_for(project, command_budget(project, max_cost))
     datasets = open_datasets(pipeline, source=source)
     with command_run(pipeline) as run:
         results = calibrate_datasets(datasets, run, accuracy=accuracy, question=question)

@@ -17,9 +17,13 @@ from hunch_duckdb.reporting.diff import as_markdown, as_terminal, conclusion
 from hunch_duckdb.spec.project import Project
 
 
-def open_against(path: Path, against: str, node: str | None) -> Project | None:
+def open_against(session: Session, against: str) -> Project | None:
+    path, node, target = session.path, session.node, session.target
     try:
-        old = load_against(path, against)
+        old = load_against(path, against, target=target)
+        if old and target not in old.target_names and (model := session.pipeline.project.target.model):
+            # The old spec is from before the target, and would otherwise ask the production engine.
+            old = load_against(path, against, model=model)
     except RevisionError as error:
         raise click.BadParameter(str(error), param_hint="--against") from error
     except SpecError:
@@ -61,6 +65,7 @@ def open_against(path: Path, against: str, node: str | None) -> Project | None:
 @options.source
 @options.node
 @options.sample
+@options.target
 @options.max_cost
 @options.on_error
 def command(
@@ -91,7 +96,7 @@ def command(
         )
     new = session.pipeline.project
     nothing = Project(new.name, {}, new.base, nested=True)
-    old = open_against(path, against or str(path.resolve()), session.node) or nothing
+    old = open_against(session, against or str(path.resolve())) or nothing
     datasets = session.datasets() if old.judgments else []
     with command_run(session.pipeline, session.on_error) as run:
         diff = diff_datasets(

@@ -64,6 +64,7 @@ _MINUTES = 60
 @options.source
 @options.model
 @options.node
+@options.target
 def command(
     path: Path,
     budget: float | None,
@@ -76,6 +77,7 @@ def command(
     source: str | None,
     model: str | None,
     node: str | None,
+    target: str | None,
 ) -> None:
     """Train a free local student, and write it to a folder to commit.
 
@@ -115,11 +117,13 @@ def command(
         raise click.UsageError(f"A student learns one judgment. Give --node: {', '.join(project.judgments)}.")
     name = node or project.last.name
     earlier = earlier_student(project.only(name).last)
-    project = (load_project(path, model=model, retraining=True) if model else project).only(name)
+    if model or target:
+        project = load_project(path, model=model, target=target, retraining=True)
+    project = project.only(name)
     distiller = Distiller(
         project, earlier=earlier, folder=output, source=source, agreement=agreement, apply=apply
     )
-    rest = ["--source", source] if source else []
+    rest = [*(["--source", source] if source else []), *(["--target", target] if target else [])]
     if budget is None:
         done, asked = distiller.from_stored(student, holdout), "Nothing was asked."
         show(student_lines(done))

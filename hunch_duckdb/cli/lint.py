@@ -8,7 +8,7 @@ from hunch_duckdb.cli import options
 from hunch_duckdb.cli.terminal import say
 from hunch_duckdb.errors import Problem, SpecError
 from hunch_duckdb.pipeline.checks import load_project
-from hunch_duckdb.sources.needed import check_header
+from hunch_duckdb.sources.needed import check_header, require_target
 from hunch_duckdb.spec.schema import json_schema
 from hunch_duckdb.spec.suggestions import suggestions
 
@@ -17,8 +17,11 @@ from hunch_duckdb.spec.suggestions import suggestions
 @click.argument("paths", nargs=-1, type=click.Path(exists=True, path_type=Path))
 @options.source
 @options.model
+@options.target
 @click.option("--schema", is_flag=True, help="Print the spec's JSON Schema, for editors.")
-def command(paths: tuple[Path, ...], source: str | None, model: str | None, schema: bool) -> None:
+def command(
+    paths: tuple[Path, ...], source: str | None, model: str | None, target: str | None, schema: bool
+) -> None:
     """Check specs, or folders of them, and report every problem with its line.
 
     It reads each source's header. It runs no user code and asks nothing.
@@ -35,7 +38,9 @@ def command(paths: tuple[Path, ...], source: str | None, model: str | None, sche
     problems: list[Problem] = []
     for path in paths:
         try:
-            project = load_project(path, model=model, check=partial(check_header, replacement=source))
+            check = partial(check_header, replacement=source)
+            project = load_project(path, model=model, target=target, check=check)
+            require_target(project, source)
         except SpecError as error:
             problems += error.problems
         else:

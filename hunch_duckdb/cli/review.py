@@ -106,7 +106,8 @@ def command(
             say(f"Wrote {counted(rows, 'row')} to {export}. When they are filled in, run:")
             source = f" --source {quote(session.source)}" if session.source else ""
             model = f" --model {quote(session.model)}" if session.model else ""
-            start = f"hunch review {quote(str(path))}{source}{model}"
+            target = f" --target {quote(session.target)}" if session.target else ""
+            start = f"hunch review {quote(str(path))}{source}{model}{target}"
             say(f"  {start} --import {quote(str(export))} --reviewer NAME")
         elif list_only:
             for item in queue[:limit]:
@@ -119,7 +120,7 @@ def command(
 @contextmanager
 def _open_queues(session: Session, against: str | None) -> Iterator[list[JudgmentQueue]]:
     project = session.pipeline.project
-    old = open_against(session.path, against, session.node) if against else None
+    old = open_against(session, against) if against else None
     datasets = session.datasets()
     with command_run(session.pipeline, session.on_error) as run:
         judged = judge_both(datasets, old, project, run, keep_distribution=True)

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -36,16 +37,17 @@ def command(path: Path, junit: Path | None, **shared: Any) -> None:
     if junit:
         refuse_to_overwrite(junit, JUNIT_MARK)
     session = Session(path, **shared)
-    given = Options(session.source, session.model, session.node, session.sample)
+    given = Options(session.source, session.model, session.node, session.sample, session.target)
     latest, target = latest_path(path), results_path(path, given)
     # Beside a store that is mounted read-only, the checks still run and decide the exit code.
     kept = [latest, target] if is_writable(latest.parent) else []
     for earlier in filter(None, (*kept, junit)):
         with writing(earlier):
             earlier.unlink(missing_ok=True)
-    datasets = session.datasets()
+    datasets, settings = session.datasets(), session.pipeline.project.target
+    used = replace(given, model=given.model or settings.model, sample=given.sample or settings.sample)
     with command_run(session.pipeline, session.on_error) as run:
-        results = score_datasets(datasets, run, path, given)
+        results = score_datasets(datasets, run, path, used)
     show(as_terminal(results))
     add_step_summary(as_markdown(results))
     if junit:

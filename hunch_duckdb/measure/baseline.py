@@ -24,16 +24,18 @@ class RevisionError(HunchError):
     """`--against` names nothing that can be read."""
 
 
-def load_against(path: Path, against: str) -> Project | None:
+def load_against(
+    path: Path, against: str, *, model: str | None = None, target: str | None = None
+) -> Project | None:
     """None when the revision exists, but does not have the spec yet."""
     if not against.startswith("git:"):
         if not Path(against).exists():
             raise RevisionError(f"{against} does not exist. Give a spec, a folder of specs, or git:REF.")
-        return load_project(against)
-    return _load_at(path, against.removeprefix("git:"))
+        return load_project(against, model=model, target=target)
+    return _load_at(path, against.removeprefix("git:"), model, target)
 
 
-def _load_at(path: Path, ref: str) -> Project | None:
+def _load_at(path: Path, ref: str, model: str | None, target: str | None) -> Project | None:
     real = path.resolve()
     folder = real if real.is_dir() else real.parent
 
@@ -61,7 +63,7 @@ def _load_at(path: Path, ref: str) -> Project | None:
         raise RevisionError(
             f"git has no revision {ref!r}. Check the name, or fetch it (in CI, with `fetch-depth: 0`)."
         ) from error
-    return load_project(path, texts=texts, read=read) if texts else None
+    return load_project(path, model=model, target=target, texts=texts, read=read) if texts else None
 
 
 @dataclass(frozen=True)

@@ -240,6 +240,7 @@ class Options:
     model: str | None = None
     node: str | None = None
     sample: int | None = None
+    target: str | None = None
 
     @property
     def given(self) -> dict[str, str | int]:

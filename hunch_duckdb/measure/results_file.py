@@ -32,6 +32,8 @@ _HASHED_TEST_KEYS = (
 )
 """Format 1 hashes these in this order, and newer keys only when set, so new statistics make nothing stale."""
 _NEWER_KEYS = ("calibration", "by", "baseline", "below", "together", "agreement")
+_NOT_HASHED = {"description", "exposures", "targets"}
+"""The chosen target's engine is hashed as the spec's `model`."""
 
 
 def results_path(spec: Path, options: Options) -> Path:
@@ -131,7 +133,7 @@ def staleness(project: Project, results: ProjectResult) -> dict[str, list[str]]:
 
 def fingerprint(judgment: Judgment, origin: Origin | None) -> dict[str, str]:
     """A hash of each thing that the numbers depend on, so that a report can say which has changed."""
-    specs = [each.spec.model_dump(exclude={"description", "exposures"}) for each in judgment.lineage]
+    specs = [each.spec.model_dump(exclude=_NOT_HASHED) for each in judgment.lineage]
     for spec, each in zip(specs, judgment.lineage, strict=True):
         questions = spec["questions"].values()
         for part in (spec, *spec["metrics"].values(), *questions, *(q["escalate"] or {} for q in questions)):

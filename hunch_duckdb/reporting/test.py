@@ -127,6 +127,8 @@ def as_junit(results: ProjectResult) -> str:
     root = ElementTree.Element("testsuites", name="hunch")
     for name, judgment in results.judgments.items():
         suite = SubElement(root, "testsuite", name=name)
+        if departures := wording.departures(results).strip():
+            SubElement(SubElement(suite, "properties"), "property", name="run", value=text(departures))
         for about, question in judgment.questions.items():
             for skipped in question.not_checked:
                 case = SubElement(suite, "testcase", classname=text(f"{name}.{about}"), name=skipped.check)

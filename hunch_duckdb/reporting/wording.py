@@ -177,4 +177,16 @@ def conclusion(results: ProjectResult) -> str:
         return "No checks, so nothing can fail. Add `tests:` to the spec."
     warned = f", {counts['WARN']:,} warned" if counts["WARN"] else ""
     outcome, total = "Passed" if results.passed else "Failed", counted(counts.total(), "check")
-    return f"{outcome}: {counts['PASS']:,} of {total} passed, {counts['FAIL']:,} failed{warned}."
+    summary = f"{outcome}: {counts['PASS']:,} of {total} passed, {counts['FAIL']:,} failed{warned}."
+    return summary + departures(results)
+
+
+def departures(results: ProjectResult) -> str:
+    """A sentence to append, so that a trial run is not mistaken for a test of the spec on all its rows."""
+    options = results.options
+    parts = [
+        *([f"the target {options.target}"] if options.target else []),
+        *([f"the engine {options.model}"] if options.model else []),
+        *([f"a sample of at most {counted(options.sample, 'row')}"] if options.sample else []),
+    ]
+    return f" This run used {', '.join(parts)}." if parts else ""
