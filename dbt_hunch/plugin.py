@@ -34,7 +34,7 @@ def settings_in(credentials: Any, variables: dict[str, Any]) -> Settings:
     entries = [each for each in credentials.plugins or () if each.module.partition(".")[0] == "dbt_hunch"]
     if len(entries) != 1:
         raise errors.HunchError("List `module: dbt_hunch` once under the target's `plugins` in profiles.yml.")
-    return read_settings(entries[0].config or {}, variables)
+    return read_settings(entries[0].config or {}, variables, internals.current_target())
 
 
 class Plugin(BasePlugin):
@@ -89,7 +89,10 @@ class _Cursor:
 
     def __init__(self, cursor: Any, node: Node, invocation: Invocation) -> None:
         self._cursor, self._node, self._invocation = cursor, node, invocation
-        self._increment, self._provenance = Increment(cursor, node), Provenance(cursor, node, invocation)
+        sampling = invocation.sampling(cursor, node)
+        # A cursor without a node may be that of `hunch cost`, which previews its own queries.
+        self._increment = Increment(sampling if node.id else cursor, node)
+        self._provenance = Provenance(cursor, node, invocation)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._cursor, name)
@@ -109,6 +112,8 @@ class _Cursor:
                     "The dbt package is older than the plugin. If `hunch init --dbt` made this project, run "
                     "`hunch sync`. Otherwise update the package in packages.yml, and run `dbt deps`."
                 )
+            if self._increment.adds_to_old_rows(sql):
+                self._provenance.refuse_to_mix()
             self._increment.execute(sql, *parameters)
         self._provenance.after(sql, self._increment.rows)
         return self

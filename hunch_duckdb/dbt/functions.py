@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
+from hunch_duckdb.dbt.settings import Settings
+from hunch_duckdb.display import counted
 from hunch_duckdb.engines.registry import engine_class
 from hunch_duckdb.errors import EngineError, Problem, SpecError
 from hunch_duckdb.files import digest
@@ -13,10 +15,11 @@ from hunch_duckdb.pipeline.checks import load_project
 from hunch_duckdb.pipeline.pipeline import Pipeline
 from hunch_duckdb.spec.loading import spec_files
 from hunch_duckdb.spec.project import Judgment, Project
-from hunch_duckdb.store.location import find_store
+from hunch_duckdb.store.location import find_store, relative_to
 from hunch_duckdb.store.store import Store
 
 SPEC_FOLDER = "hunch"
+_DEPARTS = "-"
 _TEXT_OR_COMMENT = re.compile(r"""'[^']*'|--[^\n]*|/\*.*?(?:\*/|\Z)|("[^"]*")""", re.DOTALL)
 
 
@@ -25,6 +28,10 @@ class Function:
     path: Path
     """The spec, or the folder of them."""
     pipeline: Pipeline
+    """Has the target's engines."""
+    written: Project
+    """The specs without a target. The generated macro stands for these, so it is the same on every target."""
+    sample: int | None = None
 
     @property
     def name(self) -> str:
@@ -41,29 +48,54 @@ class Function:
 
     @cached_property
     def version(self) -> str:
-        """Changes with whatever can change a result, a retrained student included."""
+        """Changes with whatever in the specs can change a result, a retrained student included."""
         students = [
             self.pipeline.engine(judgment, model).identity
-            for judgment in self.project.judgments.values()
+            for judgment in self.written.judgments.values()
             for model in judgment.models
             if engine_class(model).trained
         ]
-        return digest([[(each.name, each.version) for each in self.returned], students])
+        returned = (self.written.judgments[each.name] for each in self.returned)
+        return digest([[(each.name, each.version) for each in returned], students])
+
+    @cached_property
+    def substitutes(self) -> list[str]:
+        """The engines that the target puts in place of the specs' own."""
+        pairs = ((each, self.written.judgments[name]) for name, each in self.project.judgments.items())
+        return sorted({used.spec.model for used, written in pairs if used.models != written.models})
+
+    @property
+    def departure(self) -> str:
+        """How this target departs from the specs, in words. It is empty if it does not."""
+        engines = [f"{', '.join(self.substitutes)} in place of the spec's engine"] if self.substitutes else []
+        sample = [f"a sample of at most {counted(self.sample, 'distinct row')}"] if self.sample else []
+        return " and ".join([*engines, *sample])
 
     @cached_property
     def fingerprint(self) -> str:
-        """The version and a hash of the engines, which depend on the environment and so are in no macro."""
+        """The version and a hash of the engines, which depend on the environment and so are in no macro.
+
+        It has 32 characters. Where the target departs from the specs, `departure_of` can tell from it.
+        """
         judgments = self.project.judgments.values()
         try:
             engines = [self.pipeline.engine(each, model) for each in judgments for model in each.models]
         except EngineError:  # A server's URL is not set, so nothing can be answered.
-            return self.version
-        return self.version + digest([engine.identity for engine in engines])
+            engines = []
+        identities = [engine.identity for engine in engines]
+        if self.departure:
+            return digest([self.version, identities]) + _DEPARTS + digest([self.substitutes, self.sample], 15)
+        return self.version + digest(identities) if engines else self.version
 
     @cached_property
     def stamp(self) -> str:
         """A hash of what `hunch sync` writes. It leaves out thresholds, which tests read from the spec."""
         return digest([self.version, self.project.columns, [each.spec.description for each in self.returned]])
+
+
+def departure_of(fingerprint: str) -> str:
+    """The part of a fingerprint that stands for a substituted engine or a sample, or else nothing."""
+    return fingerprint.partition(_DEPARTS)[2]
 
 
 def functions_called(sql: str, names: Iterable[str]) -> list[str]:
@@ -72,14 +104,22 @@ def functions_called(sql: str, names: Iterable[str]) -> list[str]:
     return [name for name in names if {name.lower(), f"{name.lower()}_probabilities"} & called]
 
 
-def load_functions(project_dir: Path, specs: Sequence[str | Path] | None = None) -> dict[str, Function]:
-    """One function for each listed file or folder, or else for each spec and subfolder in `hunch/`."""
+def load_functions(
+    project_dir: Path, specs: Sequence[str | Path] | None = None, settings: Settings | None = None
+) -> dict[str, Function]:
+    """One function for each listed file or folder, or else for each spec and subfolder in `hunch/`.
+
+    `settings` choose the specs' target, and win over what it says.
+    """
+    settings = settings or Settings()
     functions: dict[str, Function] = {}
     problems: list[Problem] = []
     open_store = cache(Store)
     for path, separately in _places(project_dir, specs):
         try:
-            loaded = load_project(path)
+            written = loaded = load_project(path)
+            if settings.model or settings.target in written.target_names:
+                loaded = load_project(path, model=settings.model, target=settings.target)
         except SpecError as error:
             problems += error.problems
             continue
@@ -88,8 +128,10 @@ def load_functions(project_dir: Path, specs: Sequence[str | Path] | None = None)
             if clash := next((each for each in functions if each.lower() == project.name.lower()), None):
                 message = f"makes the function {project.name}, as {functions[clash].path} does. Rename one."
                 problems.append(Problem(str(place), None, message))
-            store = open_store(_store_path(project, project_dir))
-            functions[project.name] = Function(place, Pipeline(project, store))
+            pipeline = Pipeline(project, open_store(_store_path(project, project_dir, settings)))
+            as_written = written.only(project.name) if separately else written
+            sample = settings.sample or project.target.sample
+            functions[project.name] = Function(place, pipeline, as_written, sample)
     if problems:
         raise SpecError(problems)
     return functions
@@ -104,8 +146,10 @@ def _places(project_dir: Path, specs: Sequence[str | Path] | None) -> list[tuple
     return [(folder, folder == home) for folder in folders if folder.is_dir() and spec_files(folder)]
 
 
-def _store_path(project: Project, project_dir: Path) -> Path:
+def _store_path(project: Project, project_dir: Path, settings: Settings) -> Path:
     """A new store starts at the dbt project, where every spec under it and the command line will find it."""
+    if chosen := relative_to(project_dir, settings.store) or relative_to(project.base, project.target.store):
+        return find_store(project_dir, chosen)
     nearest = find_store(project.base)
     is_inside = project_dir in project.base.parents
     return find_store(project_dir) if is_inside and not nearest.exists() else nearest

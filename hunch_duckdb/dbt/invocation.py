@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
@@ -20,6 +21,7 @@ from hunch_duckdb.compat import is_taken
 from hunch_duckdb.dbt.functions import Function, load_functions
 from hunch_duckdb.dbt.node import Node
 from hunch_duckdb.dbt.row_facts import facts, facts_type, key_redactor
+from hunch_duckdb.dbt.sampling import Sample, SamplingCursor
 from hunch_duckdb.dbt.settings import BUY_ON_READ_VARIABLE, Settings
 from hunch_duckdb.display import counted
 from hunch_duckdb.errors import HunchError
@@ -53,15 +55,16 @@ class Invocation:
 
     def __init__(self, invocation_id: str, command: str, project_dir: Path, settings: Settings) -> None:
         self.id, self._command, self._settings = invocation_id, command, settings
-        self.functions = load_functions(project_dir, settings.specs)
-        budget = Budget(settings.max_cost, name="profiles.yml's max_cost")
-        self.budgets = budgets_for(budget, total=EnvironmentBudget())
+        self.functions = load_functions(project_dir, settings.specs, settings)
+        self.budgets = budgets_for(self._budget(), total=EnvironmentBudget())
         self._sql_functions = {
             name: SqlFunction(each.pipeline, settings.on_error, prefix=self.prefix)
             for name, each in self.functions.items()
         }
         self._numbers: dict[Node, int] = {}
         self._runs: list[tuple[Node, Run]] = []
+        self._samples: dict[tuple[int, str], Sample] = {}
+        """By the node's number and the function's name."""
         self.lock = threading.Lock()
         self._used = False
         self.cancelled = threading.Event()
@@ -80,7 +83,7 @@ class Invocation:
         """Add the Python functions, which every cursor on the database shares."""
         for name, function in self.functions.items():
             project, facts_of = function.project, partial(self._facts, function)
-            self._sql_functions[name].add_to(con, partial(self._call, function))
+            self._sql_functions[name].add_to(con, partial(self._call_on_sample, function))
             arity = len(project.columns)
             create_function(con, f"{self.prefix}_facts_{name}", arity, facts_type(project), facts_of)
             create_function(con, f"{self.prefix}_redacted_{name}", 1, pa.string(), key_redactor(project))
@@ -103,10 +106,18 @@ class Invocation:
         for function in self.functions.values():
             columns = list(map(identifier, function.project.columns))
             texts = ", ".join(f"{column}::varchar" for column in columns)
-            fingerprint = f"'{function.fingerprint}' || md5(to_json([{texts}])::varchar)"
+            # Rows enter and leave a sample as the table grows, so `judged_rows` must copy no answers then.
+            salt = f" || {literal(self.id)}" if function.sample else ""
+            fingerprint = f"'{function.fingerprint}' || md5(to_json([{texts}])::varchar{salt})"
             statements.append(self._sql_functions[function.name].macros(number))
             statements.append(temp_macro(f"{function.name}_fingerprint", columns, fingerprint))
         cursor.execute(";".join(statements)).fetchall()
+
+    def sampling(self, cursor: Any, node: Node) -> Any:
+        """The cursor on which to run one model's statements. Call `add_macros` for the node first."""
+        samples = {name: Sample(each.sample) for name, each in self.functions.items() if each.sample}
+        self._samples |= {(self._numbers[node], name): each for name, each in samples.items()}
+        return SamplingCursor(cursor, samples, node.code) if samples else cursor
 
     def finish(self) -> None:
         """Log what each node spent, and move the new answers into the store's tables."""
@@ -114,6 +125,9 @@ class Invocation:
         busy = [(node, t) for node, t in tallies if t.saved or t.charges.requests or t.failures]
         for node, tally in busy:
             log.info("%s: %s", node.name, tally)
+        for name, function in self.functions.items() if self._used or self._command == "test" else ():
+            if function.departure:
+                log.warning("On this target, %s uses %s.", name, function.departure)
         if self._used:
             requests = sum(tally.charges.requests for _, tally in busy)
             spent = format_dollars(self.budgets[0].spent)
@@ -121,6 +135,13 @@ class Invocation:
             log.info("%s in all, %s%s", counted(requests, "request"), spent, " and".join(caps))
         for store in self.stores if busy else ():
             store.writer.checkpoint_if_free()
+
+    def _budget(self) -> Budget:
+        """The profile's cap, or else the lowest that the specs give this target."""
+        caps = [cap for each in self.functions.values() if (cap := each.project.target.max_cost) is not None]
+        if self._settings.max_cost is None and caps:
+            return Budget(min(caps), name=f"targets.{self._settings.target}.max_cost")
+        return Budget(self._settings.max_cost, name="profiles.yml's max_cost")
 
     def _new_run(self, node: Node) -> Run:
         def show_progress(judgment: str, tally: Tally) -> None:
@@ -147,6 +168,13 @@ class Invocation:
             reader = "A data test" if node.resource_type == "test" else f"`dbt {self._command}`"
             return f"{reader} does not buy answers. Build the model as a table first, or {_ALLOW}."
         return None
+
+    def _call_on_sample(
+        self, function: Function, number: int, arguments: Sequence[pa.ChunkedArray], keep_distribution: bool
+    ) -> JudgedBatch:
+        if sample := self._samples.get((number, function.name)):
+            arguments = sample.blank_the_rest(arguments)
+        return self._call(function, number, arguments, keep_distribution)
 
     def _call(
         self, function: Function, number: int, arguments: Sequence[pa.ChunkedArray], keep_distribution: bool

@@ -20,6 +20,19 @@ class Settings(BaseModel):
     max_cost: Annotated[float, Field(ge=0)] | None = None
     on_error: OnError = "fail"
     buy_on_read: bool = False
+    model: str | None = None
+    sample: Annotated[int, Field(ge=1)] | None = None
+    store: str | None = None
+    shared_store: str | None = None
+    target: str | None = None
+    """The name of dbt's target, which chooses among the specs' `targets`. A profile cannot set it."""
+
+    @field_validator("model", "sample", "store", "shared_store", mode="before")
+    @classmethod
+    def _blank_is_unset(cls, given: object) -> object:
+        if isinstance(given, bool):
+            raise ValueError("give a value, or leave it out")
+        return None if given == "" else given
 
     @field_validator("specs", mode="before")
     @classmethod
@@ -39,9 +52,11 @@ class Settings(BaseModel):
         return "null" if given is None else given
 
 
-def read_settings(config: Mapping[str, Any], variables: Mapping[str, Any]) -> Settings:
-    """`variables` are the command's `--vars`, which decide `buy_on_read` for that command."""
-    known = Settings.model_fields
+def read_settings(
+    config: Mapping[str, Any], variables: Mapping[str, Any], target: str | None = None
+) -> Settings:
+    """`variables` are the command's `--vars`, which decide `buy_on_read`. `target` is the name of dbt's."""
+    known = [name for name in Settings.model_fields if name != "target"]
     unknown = (key for key in config if key not in known)
     problems = [f"there is no setting {key!r}. {suggest(str(key), known)}" for key in unknown]
     chosen = {"buy_on_read": variables[BUY_ON_READ_VARIABLE]} if BUY_ON_READ_VARIABLE in variables else {}
@@ -52,4 +67,4 @@ def read_settings(config: Mapping[str, Any], variables: Mapping[str, Any]) -> Se
             problems.append(f"{each['loc'][0]}: {each['msg'].removeprefix('Value error, ')}.")
     if problems:
         raise HunchError("\n".join(f"dbt_hunch in profiles.yml: {problem}" for problem in problems))
-    return settings
+    return settings.model_copy(update={"target": target})
