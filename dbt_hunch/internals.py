@@ -36,6 +36,11 @@ def current_command() -> Command:
     return Command(get_invocation_id(), name, folder, dict(getattr(flags, "VARS", None) or {}))
 
 
+def current_target() -> str:
+    adapter: Any = FACTORY.adapters["duckdb"]
+    return str(adapter.config.target_name)
+
+
 def current_node() -> Node:
     """Call this on one of dbt's own threads, since no other knows its node."""
     info = get_node_info()

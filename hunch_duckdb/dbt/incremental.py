@@ -32,6 +32,18 @@ class Increment:
         self.rows: int | None = None
         """How many rows were staged, or None for a table that is built afresh."""
 
+    def adds_to_old_rows(self, sql: str) -> bool:
+        """Whether the statement stages rows for a table that will keep some of its present ones."""
+        if self._node.materialized not in ("incremental", "snapshot") or self._replaces(sql):
+            return False
+        return bool(
+            _STAGED.search(sql) and _WRITING.search(sql) if self._node.is_python else _STAGING.search(sql)
+        )
+
+    def _replaces(self, sql: str) -> bool:
+        # A model that calls is_incremental() itself may have left rows out of this run.
+        return REPLACES_EVERY_ROW in sql and "is_incremental" not in self._node.code
+
     def execute(self, sql: str, *parameters: Any) -> None:
         cursor, table = self._cursor, self._node.relation
         if table is None or self._node.materialized not in ("incremental", "snapshot"):
@@ -45,8 +57,7 @@ class Increment:
                 # dbt deletes only the keys that it has staged.
                 cursor.execute(f"delete from {table}")
                 self._replacing = False
-        # A model that calls is_incremental() itself may have left rows out of this run.
-        self._replacing |= REPLACES_EVERY_ROW in sql and "is_incremental" not in self._node.code
+        self._replacing |= self._replaces(sql)
         if staging := _STAGING.search(sql):
             # What comes first is the model's `sql_header`, which the query may need.
             cursor.execute(sql[: staging.start()])

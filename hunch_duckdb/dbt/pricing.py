@@ -93,7 +93,8 @@ class Pricing(Invocation):
             self._dry_run, self._seen = replace(total, estimates={}), {}
             if model.id in needed and model.relation and model.sql:
                 try:
-                    self._stand_in(cursor, model, stand_ins, evaluate=model.id in paying)
+                    sampling = self.sampling(cursor, Node())
+                    self._stand_in(sampling, model, stand_ins, evaluate=model.id in paying)
                 except duckdb.Error as error:
                     raise HunchError(f"{model.name} cannot be priced; nothing was sent. {error}") from error
             reads_incomplete = not incomplete.isdisjoint(model.parents)

@@ -63,6 +63,12 @@ class SpecTests:
         checks += staleness_checks(self._function, relation, answers, self._prefix)
         checks.append("select '' as subject, true as passed, '' as severity, '' as message where false")
         union = "\nunion all by name\n".join(checks)
+        if departure := self._function.departure:
+            union = (
+                f"select * replace (message || {literal(f' (with {departure})')} as message) from ({union})"
+            )
+        if self._function.sample:  # The other rows have no answers.
+            relation = f"""(from {relation} where contains(to_json({answers})::varchar, '"route"'))"""
         tables = self._tables(relation, answers).items()
         sql = f"with {', '.join(f'{name} as materialized ({rows})' for name, rows in tables)}\n{union}"
         return {"sql": sql, "notes": [*self._warnings, *self._notes()]}

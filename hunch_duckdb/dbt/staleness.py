@@ -13,10 +13,11 @@ from collections.abc import Sequence
 import duckdb
 from duckdb import DuckDBPyConnection
 
-from hunch_duckdb.dbt.functions import Function, functions_called
+from hunch_duckdb.dbt.functions import Function, departure_of, functions_called
 from hunch_duckdb.dbt.incremental import ANSWER_TYPE
 from hunch_duckdb.dbt.invocation import Invocation
 from hunch_duckdb.dbt.node import Node
+from hunch_duckdb.errors import HunchError
 from hunch_duckdb.spec.quoting import identifier, literal
 
 _SCHEMA = "_hunch"
@@ -55,6 +56,23 @@ class Provenance:
                 self._record(node.relation, self._read_by(code), staged)
             except duckdb.Error as error:
                 log.warning("Which spec gave the answers in %s was not recorded: %s", node.name, error)
+
+    def refuse_to_mix(self) -> None:
+        """Rows from a sample or a substituted engine never share a table with rows judged otherwise."""
+        node = self._node
+        held, coming = self._recorded([node.relation or ""]), self._read_by(node.code)
+        for name, fingerprint in sorted(coming):
+            if ({departure_of(each) for of, each in held if of == name} or {""}) == {
+                departure_of(fingerprint)
+            }:
+                continue
+            if self._cursor.execute(f"select 1 from {node.relation} limit 1").fetchall():
+                fix = "drop the snapshot" if node.materialized == "snapshot" else "run it with --full-refresh"
+                raise HunchError(
+                    f"{node.name} holds rows from before the target's `model` or `sample` for {name} "
+                    "changed, and new rows would be mixed with them; it was left as it is. Build this target "
+                    f"in a schema of its own, or {fix}."
+                )
 
     def _record(self, table: str, held: Fingerprints, staged: int | None) -> None:
         before = self._recorded([table])
