@@ -1,6 +1,7 @@
 """Registers a dbt project's specs as SQL functions."""
 
 import logging
+import os
 import re
 import threading
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ from hunch_duckdb.dbt.invocation import Invocation
 from hunch_duckdb.dbt.node import Node
 from hunch_duckdb.dbt.settings import Settings, read_settings
 from hunch_duckdb.dbt.staleness import Provenance
+from hunch_duckdb.sources.dbt_model import COPY_TO_VARIABLE
 
 # DuckDB wraps an exception from a function in its own words and a traceback.
 _ERROR_NAMES = "|".join(each.__name__ for each in (errors.HunchError, *errors.HunchError.__subclasses__()))
@@ -49,6 +51,8 @@ class Plugin(BasePlugin):
         self._connection, self._registered = conn, None
 
     def modify_cursor(self, cursor: Any) -> Any:
+        if os.environ.get(COPY_TO_VARIABLE):
+            return cursor
         node = internals.current_node()
         with _as_dbt_errors():
             invocation = self._current()

@@ -16,6 +16,7 @@ from hunch_duckdb.pipeline.keys import state_keys
 from hunch_duckdb.pipeline.missing import DryRun
 from hunch_duckdb.pipeline.pipeline import Pipeline
 from hunch_duckdb.pipeline.run import Run
+from hunch_duckdb.sources.location import on_target
 from hunch_duckdb.sources.needed import Origin, absent, needed_columns, origin_of, require_target
 from hunch_duckdb.sources.reader import Source, open_source
 from hunch_duckdb.spec.project import ROW_NUMBER, Judgment
@@ -93,7 +94,8 @@ def _open(pipeline: Pipeline, origin: Origin, key: str | None, sample: int | Non
     judgments = list(pipeline.project.judgments.values())
     needed = [each for judgment in judgments for each in needed_columns(judgment)]
     wanted = [each.column for each in needed]
-    source = open_source(*origin, csv=judgments[0].spec.csv, key=key, wanted=wanted)
+    read = on_target(origin.source, pipeline.project.target_name)
+    source = open_source(read, origin.base, csv=judgments[0].spec.csv, key=key, wanted=wanted)
     problems = []
     for judgment in judgments:
         to_ask = (each for each in needed_columns(judgment) if each.to_ask)

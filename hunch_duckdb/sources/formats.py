@@ -36,7 +36,7 @@ class Format(NamedTuple):
 class Location(NamedTuple):
     format: Format
     path: Path
-    member: str = ""  # the table or the function
+    member: str = ""  # the table, the function or the dbt model
 
     def __str__(self) -> str:
         return f"{self.path}:{self.member}" if self.member else str(self.path)
@@ -55,6 +55,7 @@ FORMATS = (
     Format("tables", call="duckdb", usage="duckdb(file:table)"),
     Format("python_function", call="py", usage="py(file.py:function)"),
     Format("otel", call="otel"),
+    Format("dbt_model", call="dbt"),
 )
 CALL = re.compile(r"\s*(\w+)\((.*)\)\s*", re.DOTALL)
 

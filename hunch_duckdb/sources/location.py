@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -13,6 +14,7 @@ _UNREADABLE = {
     **dict.fromkeys([".duckdb", ".db"], "Name a table: duckdb(file:table)."),
     ".py": "Name a function: py(file.py:function).",
 }
+_DBT_MODEL = re.compile(r"""\s*dbt\(\s*['"]?(?:([^\s:'"]+)\s*:\s*)?([\w.-]+)['"]?\s*\)\s*""")
 
 
 def locate(source: str, base: Path) -> list[Location]:
@@ -24,11 +26,35 @@ def locate(source: str, base: Path) -> list[Location]:
                 raise SourceError(f"{path} cannot be read as rows. {advice}")
         return [Location(format_of_file(path), path) for path in paths]
     called, pattern, member = format_of_call(call[1]), call[2].strip(), ""
+    if called.call == "dbt":
+        if not (model := _DBT_MODEL.fullmatch(source)):
+            raise SourceError(f"The source {source} names no model. Write dbt(model) or dbt(target:model).")
+        member = ":".join(filter(None, model.groups()))
+        return [Location(called, _dbt_project(base), member)]
     if called.usage:
         pattern, _, member = map(str.strip, pattern.rpartition(":"))
         if not pattern or not member:
             raise SourceError(f"The source {source} is incomplete. Write it as {called.usage}.")
     return [Location(called, path, member) for path in find_files(pattern, base)]
+
+
+def is_dbt_model(source: str | None) -> bool:
+    return bool(_DBT_MODEL.fullmatch(source or ""))
+
+
+def on_target(source: str, target: str | None) -> str:
+    """A dbt model's source, on this target unless it names one. Other sources stay as they are."""
+    model = _DBT_MODEL.fullmatch(source)
+    return f"dbt({target}:{model[2]})" if target and model and not model[1] else source
+
+
+def _dbt_project(base: Path) -> Path:
+    """The project that holds the spec, or else the one that dbt would use here."""
+    starts = (base.resolve(), Path(os.environ.get("DBT_PROJECT_DIR", ".")).resolve())
+    for folder in (folder for start in starts for folder in (start, *start.parents)):
+        if (folder / "dbt_project.yml").is_file():
+            return folder
+    raise SourceError(f"There is no dbt_project.yml in or above {base}. Set DBT_PROJECT_DIR to its folder.")
 
 
 def _parquet_glob(source: str, base: Path) -> str | None:

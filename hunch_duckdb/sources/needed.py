@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hunch_duckdb.errors import ArgumentError, SourceError, suggest
 from hunch_duckdb.sources.file import ReadOptions
 from hunch_duckdb.sources.formats import CALL, format_of_file
-from hunch_duckdb.sources.location import locate
+from hunch_duckdb.sources.location import is_dbt_model, locate
 from hunch_duckdb.sources.names import Spelling
 from hunch_duckdb.spec.checks import Findings
 from hunch_duckdb.spec.models import CsvSettings
@@ -67,7 +67,9 @@ def require_target(project: Project, replacement: str | None) -> None:
     """A mistyped target would otherwise run the production engine on every row."""
     _ = project.target  # Reading it refuses specs that disagree about the target.
     name, known = project.target_name, project.target_names
-    if name and name not in known:
+    sources = (replacement or each.spec.source for each in project.judgments.values())
+    # A name may be dbt's alone, and then dbt checks it.
+    if name and name not in known and not any(map(is_dbt_model, sources)):
         raise ArgumentError(f"There is no target named {name!r}; nothing asked. {suggest(name, known)}")
 
 

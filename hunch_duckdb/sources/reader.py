@@ -1,5 +1,6 @@
 """Opens any source as batches of text."""
 
+import hashlib
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hunch_duckdb.errors import SourceError
+from hunch_duckdb.files import digest
 from hunch_duckdb.redaction.excerpt import safe_excerpt
 from hunch_duckdb.sources.file import ReadOptions, SourceFile
 from hunch_duckdb.sources.location import locate
@@ -71,6 +73,15 @@ class Source:
             present = set(batch.schema.names)
             cells = [batch[n] if n in present else pa.nulls(len(batch), pa.string()) for n in self.columns]
             yield pa.record_batch(cells, names=self.columns)
+
+    def digest(self, names: Iterable[str]) -> str:
+        """A hash of those of these columns that the source has, however the rows are batched."""
+        hashes = {name: (hashlib.sha256(), hashlib.sha256()) for name in names if name in self.columns}
+        for batch in self.batches():
+            for name, (of_lengths, of_text) in hashes.items():
+                of_lengths.update(pc.binary_length(batch[name]).to_numpy().tobytes())
+                of_text.update("".join(batch[name].to_pylist()).encode())
+        return digest({name: [each.hexdigest() for each in both] for name, both in hashes.items()})
 
     def check(self, in_every_file: Sequence[str] = (), *, optional: Sequence[str] = ()) -> None:
         """Refuses a repeated key, or a column that only some files have.
