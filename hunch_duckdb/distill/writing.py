@@ -19,9 +19,11 @@ from hunch_duckdb.engines.student.linear import Arrays
 from hunch_duckdb.errors import HunchError
 from hunch_duckdb.files import is_writable
 from hunch_duckdb.measure.reviews import reviews_path
+from hunch_duckdb.sources.location import is_dbt_model
 from hunch_duckdb.spec.editing import set_values
 from hunch_duckdb.spec.project import Judgment
 from hunch_duckdb.spec.yaml_text import Place, parse_yaml, spec_yaml
+from hunch_duckdb.store.location import scheme_of
 
 
 def require_usable(folder: Path, judgment: str | None) -> None:
@@ -115,9 +117,12 @@ def _moved(judgment: Judgment, folder: Path) -> dict[str, Any]:
     path, model = partial(_moved_path, judgment, folder), partial(_moved_model, judgment, folder)
     spec = {"judgment": judgment.name, **data, "model": model(judgment.spec.model)}
     spec["reviews"] = path(os.path.relpath(reviews_path(judgment), judgment.base))
-    if (source := judgment.spec.source) and not judgment.upstream:
+    if (source := judgment.spec.source) and not judgment.upstream and not is_dbt_model(source):
         call = re.fullmatch(r"(\w+)\(\s*(.*)\)", source.strip(), re.DOTALL)
         spec["source"] = f"{call[1]}({path(call[2])})" if call else path(source)
+    for target in spec.get("targets", {}).values():
+        target |= {key: path(target[key]) for key in ("store", "shared_store") if target.get(key)}
+        target |= {"model": model(target["model"])} if target.get("model") else {}
     for question in spec.get("questions", {}).values():
         if question.get("escalate"):
             question["escalate"] |= {"model": model(question["escalate"]["model"])}
@@ -125,7 +130,7 @@ def _moved(judgment: Judgment, folder: Path) -> dict[str, Any]:
 
 
 def _moved_path(judgment: Judgment, folder: Path, written: str) -> str:
-    if Path(written).expanduser().is_absolute():
+    if scheme_of(written) or Path(written).expanduser().is_absolute():
         return written
     return Path(os.path.relpath(judgment.base / written, folder)).as_posix()
 

@@ -12,14 +12,15 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from hunch_duckdb.datasets.dataset import open_datasets
-from hunch_duckdb.errors import SourceError
+from hunch_duckdb.errors import HunchError, SourceError
 from hunch_duckdb.files import digest, write_text, writing
 from hunch_duckdb.measure.results import VERSION, Options, ProjectResult
 from hunch_duckdb.measure.reviews import reviews_path
 from hunch_duckdb.pipeline.missing import DryRun
 from hunch_duckdb.pipeline.pipeline import Pipeline
-from hunch_duckdb.sources.location import locate
-from hunch_duckdb.sources.needed import Origin, origin_of
+from hunch_duckdb.sources.location import is_dbt_model, locate
+from hunch_duckdb.sources.needed import Origin, needed_columns, origin_of
+from hunch_duckdb.sources.reader import Source
 from hunch_duckdb.spec.project import Judgment, Project
 from hunch_duckdb.spec.statistics import STATISTICS
 from hunch_duckdb.store.location import find_store, make_ignored_folder
@@ -123,15 +124,20 @@ def restore_states(pipeline: Pipeline, results: ProjectResult) -> None:
 
 def staleness(project: Project, results: ProjectResult) -> dict[str, list[str]]:
     """For each judgment with results, which of its spec, source and reviews have changed since."""
-    changed = {}
+    changed, source = {}, results.options.source
+    rows: dict[str, Source] = {}
+    if any(is_dbt_model(source or each.spec.source) for each in project.judgments.values()):
+        with suppress(HunchError):  # Rows that cannot be read count as changed.
+            for dataset in open_datasets(Pipeline(project), source=source):
+                rows |= dict.fromkeys(dataset.pipeline.project.judgments, dataset.source)
     for name, judgment in project.judgments.items():
         if result := results.judgments.get(name):
-            now = fingerprint(judgment, origin_of(judgment, results.options.source))
+            now = fingerprint(judgment, origin_of(judgment, source), rows.get(name))
             changed[name] = [what for what in now if now[what] != result.fingerprint.get(what)]
     return changed
 
 
-def fingerprint(judgment: Judgment, origin: Origin | None) -> dict[str, str]:
+def fingerprint(judgment: Judgment, origin: Origin | None, rows: Source | None) -> dict[str, str]:
     """A hash of each thing that the numbers depend on, so that a report can say which has changed."""
     specs = [each.spec.model_dump(exclude=_NOT_HASHED) for each in judgment.lineage]
     for spec, each in zip(specs, judgment.lineage, strict=True):
@@ -147,9 +153,12 @@ def fingerprint(judgment: Judgment, origin: Origin | None) -> dict[str, str]:
     files = []
     with suppress(SourceError):
         files = [location.path for location in locate(*origin)] if origin else []
+    contents = [_content(file) for file in files]
+    if origin and rows and is_dbt_model(origin.source):  # It has no file of its own.
+        contents = [rows.digest(each.column for above in judgment.lineage for each in needed_columns(above))]
     return {
         "spec": digest(specs),
-        "source": digest([_content(file) for file in files]),
+        "source": digest(contents),
         "reviews": digest([_content(reviews_path(each)) for each in judgment.lineage]),
     }
 

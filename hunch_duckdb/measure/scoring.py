@@ -43,7 +43,7 @@ def score_datasets(
     for dataset in datasets:
         warn_of_missing_gold(dataset)
         for name, judgment in dataset.pipeline.project.judgments.items():
-            fingerprints[name] = fingerprint(judgment, dataset.origin)
+            fingerprints[name] = fingerprint(judgment, dataset.origin, dataset.source)
     asked = run.within_cap(
         lambda run: [_ask(dataset, run) for dataset in datasets],
         lambda asked: check_gold(each.batches for each in asked),
