@@ -111,7 +111,7 @@ def cached_pipeline(spec: SpecInput | Pipeline, base: str | os.PathLike[str] = "
         text = json.dumps(spec, default=os.fspath)
     except (OSError, TypeError, ValueError):
         return load(spec, base)
-    settings = map(os.environ.get, ("HUNCH_STORE", *url_variables()))
+    settings = map(os.environ.get, ("HUNCH_STORE", "HUNCH_SHARED_STORE", *url_variables()))
     circumstances = (version, os.getcwd(), *settings)  # noqa: PTH109
     pipeline = _load(text, os.fspath(base), circumstances)
     # Only a loaded spec can say which calibrations it reads, and they may have been written again.

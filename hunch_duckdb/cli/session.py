@@ -5,11 +5,14 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+
+import click
 
 from hunch_duckdb.cli.terminal import complain, show_status
 from hunch_duckdb.datasets.dataset import Dataset, open_datasets
+from hunch_duckdb.errors import StoreError
 from hunch_duckdb.files import writing
 from hunch_duckdb.pipeline.checks import load_project
 from hunch_duckdb.pipeline.loading import pipeline_for
@@ -18,6 +21,7 @@ from hunch_duckdb.pipeline.run import OnError, Run
 from hunch_duckdb.remote.budget import Budget
 from hunch_duckdb.remote.tally import Tally
 from hunch_duckdb.spec.project import Project
+from hunch_duckdb.store.store import Store
 
 
 def open_pipeline(
@@ -68,11 +72,30 @@ def command_run(pipeline: Pipeline, on_error: OnError = "fail") -> Iterator[Run]
     run = pipeline.new_run(on_error=on_error)
     try:
         yield replace(run, on_progress=_show_progress) if sys.stderr.isatty() else run
-    finally:
+    except BaseException:
         if run.tally.saved or run.tally.charges.requests:
-            pipeline.store.writer.checkpoint_if_free()
+            _save(pipeline.store, run, must_push=False)
+        raise
+    _save(pipeline.store, run, must_push=bool(run.tally.charges.requests))
     for reason, count in run.tally.failures.most_common(5):
         complain(f"{count:,} answers failed, and will be asked again next time: {reason}")
+
+
+def _save(store: Store, run: Run, *, must_push: bool) -> None:
+    """A failure to push waits until the command has shown and written its results."""
+    if run.tally.saved or run.tally.charges.requests:
+        store.writer.checkpoint_if_free()
+    try:
+        if store.shared:
+            store.shared.push(if_changed=True)
+    except StoreError as error:
+        click.get_current_context().call_on_close(
+            partial(_raise, error) if must_push else partial(complain, str(error))
+        )
+
+
+def _raise(error: StoreError) -> None:
+    raise error
 
 
 def _show_progress(judgment: str, tally: Tally) -> None:

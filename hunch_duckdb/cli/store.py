@@ -11,6 +11,7 @@ from hunch_duckdb.reporting.store import as_terminal
 from hunch_duckdb.sources.location import find_files
 from hunch_duckdb.store import transfer
 from hunch_duckdb.store.location import find_store, local_path
+from hunch_duckdb.store.shared import VARIABLE, SharedStore
 from hunch_duckdb.store.store import Store
 
 
@@ -29,12 +30,15 @@ def command(ctx: click.Context, path: Path | None) -> None:
     """
     of_the_specs = find_store(Path.cwd() / "hunch", path)
     store = ctx.obj = Store(of_the_specs if of_the_specs.exists() else find_store(Path.cwd(), path))
-    if not store.path.exists() and ctx.invoked_subcommand in (None, "export", "prune"):
+    if not store.path.exists() and ctx.invoked_subcommand in (None, "export", "push", "prune"):
         say(f"There is no store at {store.path} yet. The first answer creates it.")
         ctx.exit(1 if ctx.invoked_subcommand else 0)
     store.writer.checkpoint_if_free()
     if ctx.invoked_subcommand is None:
         show(as_terminal(store))
+
+
+_location = click.argument("location", envvar=VARIABLE)
 
 
 def _report(verb: str, moved: transfer.Moved) -> None:
@@ -75,6 +79,22 @@ def import_(store: Store, paths: tuple[str, ...]) -> None:
             say(f"  {note}")
         if not imported.usable:
             raise SourceError("No answer in these files can be used; nothing imported.")
+
+
+@command.command("pull")
+@_location
+@click.pass_obj
+def pull(store: Store, location: str) -> None:
+    """Add the answers of the shared store at LOCATION, which is HUNCH_SHARED_STORE by default."""
+    _report("Pulled", SharedStore(store, location).pull())
+
+
+@command.command("push")
+@_location
+@click.pass_obj
+def push(store: Store, location: str) -> None:
+    """Add to the shared store at LOCATION what it lacks. LOCATION is HUNCH_SHARED_STORE by default."""
+    _report("Pushed", SharedStore(store, location).push())
 
 
 @command.command("merge")

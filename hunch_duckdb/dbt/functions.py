@@ -16,7 +16,7 @@ from hunch_duckdb.pipeline.pipeline import Pipeline
 from hunch_duckdb.spec.loading import spec_files
 from hunch_duckdb.spec.project import Judgment, Project
 from hunch_duckdb.store.location import find_store, relative_to
-from hunch_duckdb.store.store import Store
+from hunch_duckdb.store.shared import open_store
 
 SPEC_FOLDER = "hunch"
 _DEPARTS = "-"
@@ -114,7 +114,7 @@ def load_functions(
     settings = settings or Settings()
     functions: dict[str, Function] = {}
     problems: list[Problem] = []
-    open_store = cache(Store)
+    opened = cache(open_store)
     for path, separately in _places(project_dir, specs):
         try:
             written = loaded = load_project(path)
@@ -128,7 +128,9 @@ def load_functions(
             if clash := next((each for each in functions if each.lower() == project.name.lower()), None):
                 message = f"makes the function {project.name}, as {functions[clash].path} does. Rename one."
                 problems.append(Problem(str(place), None, message))
-            pipeline = Pipeline(project, open_store(_store_path(project, project_dir, settings)))
+            shared = relative_to(project_dir, settings.shared_store)
+            shared = shared or relative_to(project.base, project.target.shared_store)
+            pipeline = Pipeline(project, opened(_store_path(project, project_dir, settings), shared))
             as_written = written.only(project.name) if separately else written
             sample = settings.sample or project.target.sample
             functions[project.name] = Function(place, pipeline, as_written, sample)

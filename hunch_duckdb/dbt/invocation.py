@@ -24,7 +24,7 @@ from hunch_duckdb.dbt.row_facts import facts, facts_type, key_redactor
 from hunch_duckdb.dbt.sampling import Sample, SamplingCursor
 from hunch_duckdb.dbt.settings import BUY_ON_READ_VARIABLE, Settings
 from hunch_duckdb.display import counted
-from hunch_duckdb.errors import HunchError
+from hunch_duckdb.errors import HunchError, StoreError
 from hunch_duckdb.pipeline.batch import JudgedBatch
 from hunch_duckdb.pipeline.missing import DryRun, Fetch, Refuse
 from hunch_duckdb.pipeline.run import Run
@@ -120,7 +120,7 @@ class Invocation:
         return SamplingCursor(cursor, samples, node.code) if samples else cursor
 
     def finish(self) -> None:
-        """Log what each node spent, and move the new answers into the store's tables."""
+        """Log what each node spent, move the new answers into the store's tables, and push them."""
         tallies = ((node, run.tally) for node, run in self._runs)
         busy = [(node, t) for node, t in tallies if t.saved or t.charges.requests or t.failures]
         for node, tally in busy:
@@ -135,6 +135,11 @@ class Invocation:
             log.info("%s in all, %s%s", counted(requests, "request"), spent, " and".join(caps))
         for store in self.stores if busy else ():
             store.writer.checkpoint_if_free()
+        for shared in filter(None, (store.shared for store in self.stores if self._used)):
+            try:
+                shared.push(if_changed=True)
+            except StoreError as error:
+                log.warning("%s", error)
 
     def _budget(self) -> Budget:
         """The profile's cap, or else the lowest that the specs give this target."""

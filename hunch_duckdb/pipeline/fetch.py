@@ -32,7 +32,10 @@ def fetch(resolver: "Resolver", states: States, requests: list[PendingRequest], 
     """Afterwards each answer is stored or in `run.failed`, unless failures cut the batch short."""
     resolver.store().create()
     batch, engine = _Batch(resolver, states, run), resolver.engine
+    shared = resolver.store().shared
     try:
+        if shared and engine.remote:
+            shared.require_writable()
         with ctrl_c.get().watching() if run.stops_on_ctrl_c else nullcontext():
             if engine.remote:
                 batch.claim_and_send(engine, requests)
@@ -42,6 +45,9 @@ def fetch(resolver: "Resolver", states: States, requests: list[PendingRequest], 
                     batch.compute(engine, [requests[position] for position in piece])
     except (BudgetError, EngineError, StoppedError, StoreError, KeyboardInterrupt) as error:
         raise run.tally.added_to(error, resolver.judgment) from error
+    finally:
+        if shared and (run.tally.saved or run.tally.charges.requests):
+            shared.push_soon()
 
 
 class _Batch:
@@ -89,6 +95,8 @@ class _Batch:
         if self._run.cancelled():
             raise StoppedError("The work was cancelled.")
         self._run.on_progress(self._resolver.judgment, self._run.tally)
+        if self._store.shared and self._run.tally.saved:
+            self._store.shared.push_soon()
 
     def _still_missing(self, requests: Sequence[PendingRequest]) -> list[PendingRequest]:
         found = self._resolver.reader.find(self._states.keys.take([request.row for request in requests]))

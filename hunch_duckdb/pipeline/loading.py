@@ -8,7 +8,7 @@ from hunch_duckdb.remote.budget import Budget
 from hunch_duckdb.spec.loading import SpecInput
 from hunch_duckdb.spec.project import Project
 from hunch_duckdb.store.location import find_store, relative_to
-from hunch_duckdb.store.store import Store
+from hunch_duckdb.store.shared import open_store
 
 PathInput = str | os.PathLike[str]
 
@@ -35,7 +35,8 @@ def load(
 
 def pipeline_for(project: Project, budget: Budget | None, store: PathInput | None = None) -> Pipeline:
     store = store or relative_to(project.base, project.target.store)
-    return Pipeline(project, Store(find_store(project.base, store)), budget)
+    shared = relative_to(project.base, project.target.shared_store)
+    return Pipeline(project, open_store(find_store(project.base, store), shared), budget)
 
 
 def columns(project: SpecInput | Pipeline) -> list[str]:

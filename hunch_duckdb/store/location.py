@@ -37,7 +37,8 @@ def local_path(given: str | os.PathLike[str]) -> Path:
     if scheme := scheme_of(given):
         raise ArgumentError(
             f"A store and its exports must be local, and {scheme}:// begins a URL; nothing was done. "
-            "Give a local path, and copy it to or from there with that storage's own tool."
+            "Give a local path, "
+            "and name the URL as the shared store, with HUNCH_SHARED_STORE or `shared_store`."
         )
     return Path(given).expanduser().resolve()
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 import pyarrow as pa
@@ -14,6 +15,9 @@ from hunch_duckdb.store.journal import Entries, is_abandoned, read_journals
 from hunch_duckdb.store.reader import AnswerShape, Reader
 from hunch_duckdb.store.writer import Writer
 
+if TYPE_CHECKING:
+    from hunch_duckdb.store.shared import SharedStore
+
 _READERS_KEPT = 16
 
 # A writer lives on until its checkpoint. Reusing it keeps each store to one journal, timer and DuckDB.
@@ -21,7 +25,7 @@ _databases = WeakValueDictionary[Path, Database]()
 _writers = PerProcess(WeakValueDictionary[Path, Writer])
 
 
-class _Shared:
+class _PerFile:
     """What every `Store` on one file shares, so that loading a spec for each web request stays cheap."""
 
     def __init__(self, path: Path) -> None:
@@ -30,7 +34,7 @@ class _Shared:
         self.readers: dict[object, Reader] = {}
 
 
-_shared = lru_cache(maxsize=4)(_Shared)
+_per_file = lru_cache(maxsize=4)(_PerFile)
 _SHARING = ForkSafeLock()
 
 
@@ -39,21 +43,23 @@ class Store:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.shared: SharedStore | None = None
+        """The team's store, if `open_store` has joined this one to it."""
         with _SHARING:
             # Journals and locks lie beside the real file, so that every link to it leads to the same ones.
-            self._shared = _shared(path.resolve())
-            self.database = self._shared.database
+            self._per_file = _per_file(path.resolve())
+            self.database = self._per_file.database
             # 0.1.0 kept its journals beside the link, and one may still be waiting there.
             if path.is_symlink():
                 self.database.journal_folders |= {path.with_name(f"{path.name}.journal").resolve()}
 
     @property
     def writer(self) -> Writer:
-        return self._shared.writer.get()
+        return self._per_file.writer.get()
 
     def reader(self, questions: Mapping[str, AnswerShape], *, keep_distribution: bool) -> Reader:
         """`keep_distribution` tells readers that keep distributions from those that keep summaries."""
-        key, readers = (frozenset(questions), keep_distribution), self._shared.readers
+        key, readers = (frozenset(questions), keep_distribution), self._per_file.readers
         with _SHARING:
             reader = readers[key] = readers.pop(key) if key in readers else Reader(self.database, questions)
             if len(readers) > _READERS_KEPT:

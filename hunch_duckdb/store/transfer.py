@@ -1,7 +1,7 @@
 """Moving answers and spend in and out of a store, and removing old answers."""
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -44,12 +44,20 @@ class Moved(NamedTuple):
     ledger_entries: int
 
 
+class MixedVersionsError(StoreError):
+    versions: str
+
+
 def _read(folder: Path, columns: Mapping[str, str]) -> str | None:
     """SQL for the rows of a folder of Parquet, if it has any files."""
     # Writers give an unfinished file, or its folder, a name that starts with `_` or `.`.
     found = (file.relative_to(folder) for file in sorted(folder.rglob("*.parquet")))
     finished = (folder / file for file in found if not any(part[0] in "_." for part in file.parts))
-    if not (files := ", ".join(literal(literal_path(file)) for file in finished)):
+    return _read_files(finished, columns)
+
+
+def _read_files(paths: Iterable[Path], columns: Mapping[str, str]) -> str | None:
+    if not (files := ", ".join(literal(literal_path(file)) for file in paths)):
         return None
     return _typed(f"read_parquet([{files}], union_by_name = true, hive_partitioning = false)", columns)
 
@@ -105,10 +113,10 @@ def _refuse_other_versions(
     """).fetchall():
         # A server that only repeats the name that it was asked for says nothing about its version.
         if len({model_version(added), model_version(kept)} - {model_version(model.split(":", 1)[-1])}) > 1:
-            raise StoreError(
-                f"{target} would mix answers from {added!r:.100} and {kept!r:.100}, two versions of "
-                f"{model}; nothing was added. {advice}"
-            )
+            versions = f"answers from {added!r:.100} and {kept!r:.100}, two versions of {model}"
+            error = MixedVersionsError(f"{target} would mix {versions}; nothing was added. {advice}")
+            error.versions = versions
+            raise error
 
 
 def _all_answers(connection: DuckDBPyConnection, journaled: Entries) -> str:
@@ -127,6 +135,18 @@ def import_parquet(store: Store, folder: Path) -> Moved:
         )
     with store.database.open(write=True) as connection:
         return _add_checked(store, connection, answers, _read(folder / LEDGER_FOLDER, LEDGER_COLUMNS), folder)
+
+
+def import_files(store: Store, folder: Path, names: Sequence[str]) -> Moved:
+    """Some of the files of an export, by their paths inside it."""
+    answers, ledger = (
+        _read_files((folder / name for name in names if name.startswith(f"{part}/")), columns)
+        for part, columns in ((ANSWERS_FOLDER, ANSWER_COLUMNS), (LEDGER_FOLDER, LEDGER_COLUMNS))
+    )
+    with store.database.open(write=True) as connection:
+        if answers is None:
+            return Moved(*add_rows(connection, None, ledger))
+        return _add_checked(store, connection, answers, ledger, folder)
 
 
 def import_answers(store: Store, answers: pa.Table) -> int:

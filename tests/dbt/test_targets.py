@@ -53,9 +53,11 @@ def test_a_sample_is_the_same_in_any_order_and_is_what_cost_prices(project, engi
             "models/reversed.yml": f"models: [{{name: reversed, {contract}, {columns}}}]",
         }
     )
-    project.configure("{sample: 7, store: own/answers.duckdb}")
+    project.configure("{sample: 7, store: own/answers.duckdb, shared_store: team}")
+    (project.folder / "team").mkdir()
     assert re.search(r"jev-1.14.0 +7 +0 +14 +7 ", project.hunch("cost", "--select", "+triaged").output)
     assert project.dbt("run", "--select", "+triaged", "reversed").exit_code == 0
     assert len(engine.calls) == 7
     assert project.query("from reversed where p is not null order by id") == judged(project, "triaged")
     assert (project.folder / "own/answers.duckdb").exists()
+    assert "Pulled 14 new answers" in project.hunch("store", "pull", "team").output
