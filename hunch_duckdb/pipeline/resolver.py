@@ -79,6 +79,8 @@ class Resolver:
 
     def stored(self, keys: Keys, run: Run) -> dict[str, Mask]:
         """By question name, which states have an answer. Nothing is asked or counted."""
+        if not run.lookup:
+            self._pull()
         found = run.lookup.find(self._shapes, keys) if run.lookup else self.reader.find(keys)
         return {name: ~np.isnan(found[key][:, 0]) for name, key in self.keys.items()}
 
@@ -93,8 +95,16 @@ class Resolver:
         if (missing := self._missing(found, only)) and not run.lookup:
             # What is in memory was not enough, and other processes may have stored more.
             found = self.reader.find(states.keys)
-            missing = self._missing(found, only)
+            if (missing := self._missing(found, only)) and self._pull():
+                found = self.reader.find(states.keys)
+                missing = self._missing(found, only)
         return found, missing
+
+    def _pull(self) -> bool:
+        """Whether there is a shared store, whose answers are then in this one."""
+        if shared := self.store().shared:
+            shared.pull_if_due(paid=self.engine.remote)
+        return bool(shared)
 
     def _missing(self, found: Mapping[str, Values], only: Mapping[str, Mask] | None) -> dict[str, Mask]:
         missing: dict[str, Mask] = {}
