@@ -18,6 +18,7 @@ from dbt_common.events.functions import fire_event
 from dbt_common.events.types import Note
 from dbt_common.invocation import get_invocation_id
 
+from hunch_duckdb.dbt.manifest import Json, current_rows
 from hunch_duckdb.dbt.node import Node
 from hunch_duckdb.errors import HunchError
 
@@ -70,12 +71,7 @@ def current_node() -> Node:
 
 
 def _current_rows(tested: Any) -> str | None:
-    if tested is None or tested.resource_type != "snapshot":
-        return None
-    config, names = tested.config, tested.config.snapshot_meta_column_names
-    valid_to, deleted = names.dbt_valid_to or "dbt_valid_to", names.dbt_is_deleted or "dbt_is_deleted"
-    is_open = f"({valid_to} is null or {valid_to} = {config.dbt_valid_to_current or 'null'})"
-    return f"{is_open} and {deleted} <> 'True'" if config.get("hard_deletes") == "new_record" else is_open
+    return current_rows(tested.config.to_dict()) if tested and tested.resource_type == "snapshot" else None
 
 
 def _code_of(nodes: Sequence[Any], macros: dict[str, Any]) -> Iterator[str]:
@@ -134,26 +130,31 @@ def select(arguments: Sequence[str], manifest: Any) -> set[str]:
     return {json.loads(line)["unique_id"] for line in listed}
 
 
-def seed_types(file: Path, config: Any) -> dict[str, str]:
-    """The type that `dbt seed` would give each column. DuckDB would guess others."""
+def as_json(manifest: Any) -> Json:
+    """The parts of a manifest that hunch reads, as manifest.json has them."""
+    parts = {"nodes": manifest.nodes, "sources": manifest.sources, "macros": manifest.macros}
+    return {name: {key: each.to_dict() for key, each in part.items()} for name, part in parts.items()}
+
+
+def seed_types(file: Path, config: Json) -> dict[str, str]:
     from dbt.adapters.duckdb.impl import DuckDBAdapter
     from dbt_common.clients.agate_helper import from_csv
 
     try:
-        table = from_csv(str(file), text_columns=config.column_types, delimiter=config.delimiter)
+        table = from_csv(str(file), text_columns=config["column_types"], delimiter=config["delimiter"])
     except (OSError, ValueError) as error:
         raise HunchError(f"dbt cannot read the seed {file}: {error}") from error
     return {
-        name: config.column_types.get(name) or DuckDBAdapter.convert_type(table, position)
+        name: config["column_types"].get(name) or DuckDBAdapter.convert_type(table, position)
         for position, name in enumerate(table.column_names)
     }
 
 
 @contextmanager
-def warehouse() -> Iterator[tuple[Any, Any]]:
-    """The credentials of the last command's target, and a cursor on its database."""
+def warehouse() -> Iterator[Any]:
+    """A cursor on the database of the last command's target."""
     adapter: Any = FACTORY.adapters.get("duckdb")
     if adapter is None:
         raise HunchError("The dbt target is not of type duckdb.")
     with adapter.connection_named("hunch"):
-        yield adapter.config.credentials, adapter.connections.get_thread_connection().handle.cursor()
+        yield adapter.connections.get_thread_connection().handle.cursor()

@@ -3,23 +3,31 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
 
+from hunch_duckdb.dbt.columns import flat_columns, sql_type
 from hunch_duckdb.dbt.functions import SPEC_FOLDER, Function, load_functions
 from hunch_duckdb.display import printable
 from hunch_duckdb.errors import HunchError
-from hunch_duckdb.files import write_atomically
+from hunch_duckdb.files import digest, write_atomically
 from hunch_duckdb.measure.macros import package_root
+from hunch_duckdb.pipeline.batch import answer_type
 from hunch_duckdb.spec.prompt import as_text
 
 _HEADER = "Written by `hunch sync` from {}. Commit it, and do not edit it."
 _WRITTEN_FROM = re.compile(r'(?:\{#|#) Written by `hunch sync` from (".*")\. ')
 # The entry that `hunch init --dbt` writes in packages.yml.
 _VENDORED = "copied from the hunch-duckdb that wrote this project.\n  - local: vendor/hunch\n"
+_CHECKED = {"tests", "metrics", "examples", "weights"}
+_COLUMNS = re.compile(
+    r"""^(?P<start>(?P<indent>[ ]*)\#[ ]hunch:[ ](?P<name>\w+)_columns(?:\(prefix=['"](?P<prefix>\w*)['"]\))?)
+    [ ]*(?P<newline>\r?\n|\Z)(?:(?:[^\n]*[ ][ ]\#[ ]hunch[ ]sync)(?:\r?\n|\Z))*""",
+    re.MULTILINE | re.VERBOSE,
+)
 # A macro of one of these names would hide dbt's own, or could not be called.
 _DBT_NAMES = {
     *("adapter", "api", "builtins", "config", "context", "dbt", "debug", "doc", "env_var", "exceptions"),
@@ -58,7 +66,12 @@ def pending_changes(project_dir: Path, specs: Sequence[Path] = ()) -> list[Chang
     """What would bring the generated files up to date. Those of specs not named here are left alone."""
     folder = _macro_folder(project_dir) / "hunch"
     wanted = {}
-    for name, function in load_functions(project_dir, specs).items():
+    functions = load_functions(project_dir, specs)
+    for name, function in functions.items():
+        if f"{name}_columns" in functions:
+            raise HunchError(
+                f"{name}_columns is the macro for {name}'s columns. Rename the judgment of that name."
+            )
         if name in _DBT_NAMES:
             raise HunchError(f"dbt has its own use for the name {name!r}. Rename it in {function.path}.")
         header = _HEADER.format(_jinja_text(Path(os.path.relpath(function.path, project_dir)).as_posix()))
@@ -81,7 +94,7 @@ def pending_changes(project_dir: Path, specs: Sequence[Path] = ()) -> list[Chang
                 changes.append(Change(path, None))
     if not wanted and not changes:
         raise HunchError(f"There are no specs in {project_dir / SPEC_FOLDER}. Put one there, or name some.")
-    return [*changes, *_package_changes(project_dir)]
+    return [*changes, *_column_changes(project_dir, functions), *_package_changes(project_dir)]
 
 
 def sync_after_edit(spec: Path) -> list[Change]:
@@ -104,6 +117,31 @@ def sync_after_edit(spec: Path) -> list[Change]:
     return applied
 
 
+def _column_changes(project_dir: Path, functions: Mapping[str, Function]) -> Iterator[Change]:
+    """Lists the flat columns under each `# hunch: name_columns` line in the models' own YAML.
+
+    dbt lets only one file describe a model, so they cannot have a file of their own.
+    """
+
+    def listed(found: re.Match[str]) -> str:
+        if found["name"] not in functions:
+            return found[0]
+        lines = [found["start"]]
+        for each in flat_columns(functions[found["name"]].project):
+            name, text = (found["prefix"] or "") + each.name, _in_markdown(each.description)
+            entry = f"name: {json.dumps(name)}, data_type: {each.type}, description: {_jinja_text(text)}"
+            entry += "" if name.isidentifier() else ", quote: true"
+            lines.append(f"{found['indent']}- {{{entry}}}  # hunch sync")
+        return "".join(line + (found["newline"] or "\n") for line in lines)
+
+    for folder in _folders(project_dir, "model-paths", "models"):
+        for path in sorted([*folder.rglob("*.yml"), *folder.rglob("*.yaml")]):
+            # As bytes, so that the rest of the file keeps its line ends.
+            present = path.read_bytes().decode(errors="replace")
+            if (wanted := _COLUMNS.sub(listed, present)) != present:
+                yield Change(path, wanted)
+
+
 def _package_changes(project_dir: Path) -> Iterator[Change]:
     """What would make the package that `hunch init --dbt` copied match this install."""
     if _VENDORED not in (_read(project_dir / "packages.yml") or ""):
@@ -123,9 +161,15 @@ def _read(path: Path) -> str | None:
 
 
 def _macro_folder(project_dir: Path) -> Path:
+    return _folders(project_dir, "macro-paths", "macros")[0]
+
+
+def _folders(project_dir: Path, setting: str, default: str) -> list[Path]:
     file = project_dir / "dbt_project.yml"
     try:
-        return project_dir / str((yaml.safe_load(file.read_bytes()).get("macro-paths") or ["macros"])[0])
+        return [
+            project_dir / str(each) for each in yaml.safe_load(file.read_bytes()).get(setting) or [default]
+        ]
     except (OSError, yaml.YAMLError, AttributeError) as error:
         raise HunchError(f"{file} cannot be read: {error}") from error
 
@@ -134,11 +178,25 @@ def _macro(function: Function, header: str) -> str:
     lines = (_in_comment(f"{name} ({kind}): {text}") for name, kind, text, _ in _questions(function))
     questions = "".join(f"        {line}\n" for line in lines)
     columns = ", ".join(map(_jinja_text, function.project.columns))
+    arguments = f'"{function.name}", "{function.stamp}", [{columns}], kwargs, varargs'
+    # dbt sees only the macro, so this is how `state:modified` learns that a threshold has changed.
+    checked = (
+        each.spec.model_dump(mode="json", include=_CHECKED) for each in function.project.judgments.values()
+    )
+    questions += f"        (tests, metrics and examples: {digest(list(checked))})\n"
+    flat = "".join(
+        f"        [{_jinja_text(each.name)}, {_jinja_text(each.sql)}],\n"
+        for each in flat_columns(function.project)
+    )
     return (
         f"{{# {header} #}}\n"
         f"{{% macro {function.name}() -%}}\n"
         f"    {{#-\n{questions}    -#}}\n"
-        f'    {{{{ hunch.call("{function.name}", "{function.stamp}", [{columns}], kwargs, varargs) }}}}\n'
+        f"    {{{{ hunch.call({arguments},\n"
+        f"        {_jinja_text(sql_type(answer_type(function.written, errors=False)))}) }}}}\n"
+        "{%- endmacro %}\n\n"
+        f'{{% macro {function.name}_columns(answers="answers", prefix="") -%}}\n'
+        f"    {{{{ hunch._flat_columns(answers, prefix, [\n{flat}    ]) }}}}\n"
         "{%- endmacro %}\n"
     )
 

@@ -1,6 +1,5 @@
 """Pricing dbt models: their compiled SQL runs as a dry run, into a database in memory."""
 
-import re
 import threading
 import uuid
 from collections.abc import Sequence
@@ -13,36 +12,16 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from hunch_duckdb.dbt.functions import Function, functions_called
-from hunch_duckdb.dbt.incremental import REPLACES_EVERY_ROW
 from hunch_duckdb.dbt.invocation import Invocation
+from hunch_duckdb.dbt.manifest import Model
 from hunch_duckdb.dbt.node import Node
 from hunch_duckdb.dbt.settings import Settings
+from hunch_duckdb.dbt.stand_ins import StandIns
 from hunch_duckdb.engines.registry import engine_class
 from hunch_duckdb.errors import HunchError
 from hunch_duckdb.pipeline.batch import JudgedBatch
 from hunch_duckdb.pipeline.keys import state_keys
 from hunch_duckdb.pipeline.missing import CostEstimate, DryRun, require_affordable
-from hunch_duckdb.spec.quoting import identifier
-
-
-@dataclass(frozen=True)
-class Model:
-    """A compiled model, snapshot or seed."""
-
-    id: str
-    name: str
-    relation: str | None
-    """The name that `ref()` gives. None for an ephemeral model, whose SQL is inside its children's."""
-    alias: str
-    sql: str | None
-    """None for a Python model."""
-    materialized: str
-    parents: tuple[str, ...]
-    selected: bool
-    unique_key: tuple[str, ...]
-    hooks: str
-    """The uncompiled SQL of its own hooks and the project's."""
-    has_header: bool
 
 
 @dataclass
@@ -74,29 +53,23 @@ class Pricing(Invocation):
         """`models` are the selected ones and their ancestors, parents first."""
         self.add_functions(cursor)
         self.add_macros(cursor, Node())
-        cursor.execute(f"attach ':memory:' as {self.prefix}").fetchall()
-        try:
-            return self._price(cursor, models)
-        finally:
-            cursor.execute(f"detach {self.prefix}").fetchall()
+        with StandIns(cursor, models, self.functions, self.prefix) as stand_ins:
+            self.stand_ins = stand_ins
+            return self._price(cursor, stand_ins, models)
 
-    def _price(self, cursor: DuckDBPyConnection, models: Sequence[Model]) -> list[ModelCost]:
-        paying = self._paying(models)
-        needed = set(paying)
-        for model in reversed(models):
-            needed.update(model.parents if model.id in needed else ())
-        stand_ins: dict[str, str] = {}
+    def _price(
+        self, cursor: DuckDBPyConnection, stand_ins: StandIns, models: Sequence[Model]
+    ) -> list[ModelCost]:
+        paying = stand_ins.paying
         incomplete: set[str] = set()  # The models that would hold answers which are not stored yet.
         prices, total = [], DryRun()
         for model in models:
             # Copies share what has been counted, so an answer that two models need is priced once.
             self._dry_run, self._seen = replace(total, estimates={}), {}
-            if model.id in needed and model.relation and model.sql:
-                try:
-                    sampling = self.sampling(cursor, Node())
-                    self._stand_in(sampling, model, stand_ins, evaluate=model.id in paying)
-                except duckdb.Error as error:
-                    raise HunchError(f"{model.name} cannot be priced; nothing was sent. {error}") from error
+            try:
+                stand_ins.build(model, self.sampling(cursor, Node()))
+            except duckdb.Error as error:
+                raise HunchError(f"{model.name} cannot be priced; nothing was sent. {error}") from error
             reads_incomplete = not incomplete.isdisjoint(model.parents)
             runs_hooks = model.selected and model.materialized != "seed"
             hooks_ask = runs_hooks and functions_called(model.hooks, self.functions)
@@ -110,41 +83,6 @@ class Pricing(Invocation):
             if reads_incomplete or self._dry_run.incomplete:
                 incomplete.add(model.id)
         return prices
-
-    def _paying(self, models: Sequence[Model]) -> set[str]:
-        """The selected models that would ask: by calling a function, or by reading a view that does."""
-        asking_views: set[str] = set()
-        paying = set()
-        for model in models:
-            if functions_called(model.sql or "", self.functions) or asking_views.intersection(model.parents):
-                if model.materialized in ("view", "ephemeral"):
-                    asking_views.add(model.id)
-                elif model.selected and model.sql:
-                    paying.add(model.id)
-        return paying
-
-    def _stand_in(
-        self, cursor: DuckDBPyConnection, model: Model, stand_ins: dict[str, str], *, evaluate: bool
-    ) -> None:
-        """Build the model in memory, and note it in `stand_ins` so that its children read that copy."""
-        assert model.relation and model.sql  # noqa: PT018
-        exists = _exists(cursor, model.relation)
-        if exists and not model.selected and model.materialized != "view":
-            return
-        sql, schema = model.sql, f"{self.prefix}.s{len(stand_ins)}"
-        for relation, stand_in in stand_ins.items():
-            sql = stand_in.join(re.split(rf"{re.escape(relation)}(?!\w)", sql))
-        kind = "table" if evaluate else "view"
-        cursor.execute(f"create schema {schema}; create {kind} {schema}._built as (\n{sql}\n)").fetchall()
-        rows = f"from {schema}._built"
-        adds = model.relation in model.sql and REPLACES_EVERY_ROW not in model.sql
-        if exists and model.materialized == "incremental" and adds:
-            keys = ", ".join(model.unique_key)
-            rows += f" union all by name from {model.relation}"
-            rows += f" anti join {schema}._built using ({keys})" if keys else ""
-        # Under the model's own name, because its children may qualify their columns with that.
-        stand_ins[model.relation] = f"{schema}.{identifier(model.alias)}"
-        cursor.execute(f"create view {stand_ins[model.relation]} as {rows}").fetchall()
 
     def _caveat(self, reads_incomplete: bool) -> str | None:
         if reads_incomplete:
@@ -185,11 +123,3 @@ def _mixes_local_and_paid(function: Function) -> bool:
     """If so, the free engine's answers are computed, since they decide what the paid one is asked."""
     judgments = function.project.judgments.values()
     return len({engine_class(model).remote for each in judgments for model in each.models}) == 2
-
-
-def _exists(cursor: DuckDBPyConnection, relation: str) -> bool:
-    try:
-        cursor.execute(f"describe {relation}").fetchall()
-    except (duckdb.CatalogException, duckdb.BinderException):
-        return False
-    return True

@@ -1,12 +1,12 @@
 """Builds the query for `hunch.spec_tests`, which runs a spec's checks on a dbt model's columns."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
 from hunch_duckdb.dbt.functions import Function
-from hunch_duckdb.dbt.staleness import staleness_checks
+from hunch_duckdb.dbt.staleness import clash_check, comparable, staleness_check
 from hunch_duckdb.display import printable
 from hunch_duckdb.engines.registry import engine_class
 from hunch_duckdb.errors import HunchError, suggest
@@ -22,6 +22,8 @@ from hunch_duckdb.pipeline.run import Run
 from hunch_duckdb.spec.project import Judgment
 from hunch_duckdb.spec.quoting import identifier, literal
 
+PUBLISHED_RELATION, _PUBLISHED_FILE = "_hunch_tested_relation", "_hunch_published_file"
+"""What a published plan says in place of the tested model and of its Parquet file."""
 _MODEL, _ROWS = "_hunch_model", "_hunch_rows"
 _TYPES = {"line": "bigint", "drawn_from": "bigint", "orphaned": "boolean"}
 
@@ -41,11 +43,15 @@ def find_tested(functions: Mapping[str, Function], name: str) -> tuple[Function,
 
 
 class SpecTests:
-    def __init__(self, function: Function, judgments: list[Judgment], prefix: str) -> None:
-        """`prefix` is that of the plugin's helper functions."""
+    def __init__(
+        self, function: Function, judgments: list[Judgment], prefix: str, *, published: bool = False
+    ) -> None:
+        """`prefix` is that of the plugin's helper functions. A `published` plan reads a file instead."""
         self._function, self._judgments, self._prefix = function, judgments, prefix
         self._project, self._macros = function.project, Macros()
-        self._needs_facts = False
+        self._needs_facts, self._published = False, published
+        self._helped: dict[str, str] = {}  # Each expression that calls a helper, and its field in the file.
+        self._read = dict.fromkeys(self._project.columns)  # The model's columns that those expressions read.
         with MetricsDatabase() as db:
             lineage = dict.fromkeys(above for each in judgments for above in each.lineage)
             loaded = {judgment.name: load_verdicts(db, judgment) for judgment in lineage}
@@ -60,7 +66,11 @@ class SpecTests:
         checks = [sql for each in self._judgments for sql in self._checks(each)]
         checks += [sql for each in self._judgments for sql in self._examples(each, run)] if run else []
         checks += self._rowless()
-        checks += staleness_checks(self._function, relation, answers, self._prefix)
+        if self._published:
+            checks.append(self._unpublished())
+        else:
+            checks.append(staleness_check(self._function, relation, answers, self._prefix))
+        checks.append(clash_check(self._function, relation, answers))
         checks.append("select '' as subject, true as passed, '' as severity, '' as message where false")
         union = "\nunion all by name\n".join(checks)
         if departure := self._function.departure:
@@ -72,6 +82,38 @@ class SpecTests:
         tables = self._tables(relation, answers).items()
         sql = f"with {', '.join(f'{name} as materialized ({rows})' for name, rows in tables)}\n{union}"
         return {"sql": sql, "notes": [*self._warnings, *self._notes()]}
+
+    def rows_to_publish(self, relation: str, answers: str, condition: str) -> str:
+        """After `plan`: a query for the `key` and `value` of the rows that meet the condition."""
+        fields = "".join(f", {name} := {sql}" for sql, name in self._helped.items())
+        facts = f", {self._facts()} as _facts" if self._needs_facts else ""
+        return f"""
+            select {self._macros.render("_published_key", self._identity(answers))} as key,
+                struct_pack(known := true{fields}) as value
+            from (select *{facts} from {_with_columns(relation, self._project.columns)} where {condition})
+        """
+
+    def _identity(self, answers: str) -> list[str]:
+        """With the answers in the key, a row that an earlier spec judged finds nothing."""
+        return [*map(identifier, self._read), *comparable(self._function, answers)]
+
+    def _unpublished(self) -> str:
+        name = literal(self._function.name)
+        message = literal(
+            "{} has {} that `hunch fill` did not find with today's answers. Run `hunch fill`, and build the "
+            "model and its parents. If old rows stay, give both --full-refresh, or leave out rows that are "
+            "kept as history with this test's `where` config."
+        )
+        return f"""
+            select {name} as subject, 'error' as severity, false as passed,
+                format({message}, {name}, {self._macros.render("_counted", "count(*)", "row")}) as message
+            from {_ROWS} where _published is null having count(*) > 0
+        """
+
+    def _from_helpers(self, sql: str) -> str:
+        if not self._published:
+            return sql
+        return f"(_published).found.{self._helped.setdefault(sql, f'v{len(self._helped)}')}"
 
     def _checks(self, judgment: Judgment) -> Iterator[str]:
         mapping = ColumnMap(
@@ -85,7 +127,7 @@ class SpecTests:
         )
         rows, left_out = _ROWS, "''"
         if any(engine_class(model).trained for each in judgment.lineage for model in each.models):
-            learned = self._fact(judgment, "learned")
+            learned = self._from_helpers(self._fact(judgment, "learned"))
             rows = f"(from {_ROWS} where not {learned})"
             sentence = "format('; {:,} rows that the student learned from are left out', count(*))"
             left_out = f"(select if(count(*) = 0, '', {sentence}) from {_ROWS} where {learned})"
@@ -153,17 +195,20 @@ class SpecTests:
             states = [names for names in Recogniser(judgment, lines).states if not read.issuperset(names)]
             former.update(name.lower() for names in states for name in names)
             forms = [*map(list, states), *(identifier(names[0]) for names in states if len(names) == 1)]
-            hashes = [self._fact(judgment, "earlier"), *(self._macros.render("state_hash", f) for f in forms)]
-            added.append(f"{self._state_hash(judgment)} as _hash_{n}")
+            earlier = self._from_helpers(self._fact(judgment, "earlier"))
+            hashes = [earlier, *(self._macros.render("state_hash", f) for f in forms)]
+            added.append(f"{self._from_helpers(self._state_hash(judgment))} as _hash_{n}")
             added.append(f"concat_ws(' ', {', '.join(hashes)}) as _earlier_{n}")
         if not all(project.judgments[owner].key for owner in self._verdicts):
             added.append("row_number() over () as _number")
         if former:
-            absent = ", ".join(f"null as {identifier(name)}" for name in sorted(former))
-            relation = f"(from {relation} union all by name select {absent} where false)"
-        texts = ", ".join(f"{identifier(name)}::varchar" for name in project.columns)
-        facts = f", {self._prefix}_facts_{self._function.name}({texts}) as _facts"
-        rows = f"select *, ({answers}) as _answers{facts if self._needs_facts else ''} from {relation}"
+            relation = _with_columns(relation, sorted(former))
+        helped = f", {self._facts()} as _facts" if self._needs_facts else ""
+        if self._published:
+            relation = _with_columns(relation, project.columns)
+            found = self._macros.render("_published_row", _PUBLISHED_FILE, self._identity(answers))
+            helped = f", {found} as _published"
+        rows = f"select *, ({answers}) as _answers{helped} from {relation}"
         if not self._reviewed:
             return {_ROWS: rows}
         tables[last := _MODEL] = f"select {', '.join(added)} from ({rows})"
@@ -184,6 +229,10 @@ class SpecTests:
         ]
         return {place: f"_review_{n}" for n, place in enumerate(places)}
 
+    def _facts(self) -> str:
+        texts = ", ".join(f"{identifier(name)}::varchar" for name in self._project.columns)
+        return f"{self._prefix}_facts_{self._function.name}({texts})"
+
     def _fact(self, judgment: Judgment, *fields: str) -> str:
         self._needs_facts = True
         return ".".join(["(_facts)", *map(identifier, (judgment.name, *fields))])
@@ -192,7 +241,7 @@ class SpecTests:
         """An answer as the model holds it. Those upstream of the function's result come from the store."""
         judgment = self._project.judgments[owner]
         if judgment not in self._function.returned:
-            return self._fact(judgment, "answers", question)
+            return self._from_helpers(self._fact(judgment, "answers", question))
         place = (owner, question) if self._project.nested else (question,)
         return ".".join(["(_answers)", *map(identifier, place)])
 
@@ -212,4 +261,13 @@ class SpecTests:
 
     def _shown(self, column: str) -> str:
         text = f"{identifier(column)}::varchar"
-        return f"{self._prefix}_redacted_{self._function.name}({text})" if self._project.redact else text
+        if not self._project.redact:
+            return text
+        self._read[column] = None
+        return self._from_helpers(f"{self._prefix}_redacted_{self._function.name}({text})")
+
+
+def _with_columns(relation: str, names: Iterable[str]) -> str:
+    """The relation, with NULL in any of these columns that it lacks."""
+    absent = ", ".join(f"null as {identifier(name)}" for name in names)
+    return f"(from {relation} union all by name select {absent} where false)"

@@ -8,7 +8,7 @@ table may mix today's answers with earlier ones are its rows compared with the s
 import json
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import duckdb
 from duckdb import DuckDBPyConnection
@@ -18,6 +18,7 @@ from hunch_duckdb.dbt.incremental import ANSWER_TYPE
 from hunch_duckdb.dbt.invocation import Invocation
 from hunch_duckdb.dbt.node import Node
 from hunch_duckdb.errors import HunchError
+from hunch_duckdb.spec.project import Judgment
 from hunch_duckdb.spec.quoting import identifier, literal
 
 _SCHEMA = "_hunch"
@@ -38,7 +39,7 @@ class Provenance:
     def __init__(self, cursor: DuckDBPyConnection, node: Node, invocation: Invocation) -> None:
         self._cursor, self._node, self._invocation = cursor, node, invocation
         self._building = [node.code] if node.is_python else []
-        if node.resource_type == "test":  # `staleness_checks` reads this variable.
+        if node.resource_type == "test":  # `staleness_check` reads this variable.
             held = [list(each) for each in self._read_by(node.code)]
             cursor.execute("set variable hunch_fingerprints = ?::varchar[][]", [held])
 
@@ -116,53 +117,90 @@ class Provenance:
             return set()
 
 
-def staleness_checks(function: Function, relation: str, answers: str, prefix: str) -> list[str]:
-    """Queries that give a failed check if the model's answers are not today's, and otherwise no row."""
+def staleness_check(function: Function, relation: str, answers: str, prefix: str) -> str:
+    """A query that gives a failed check if the model's answers are not today's, and otherwise no row."""
     name, today = literal(function.name), literal(function.fingerprint)
-    failed = f"{name} as subject, 'error' as severity, false as passed"
-    column = f"{answers}_fingerprint" if answers.isidentifier() else "_no_fingerprint"
+    column = _fingerprint_column(answers)
     absent = ", ".join(f"null::varchar as {identifier(each)}" for each in (column, *function.project.columns))
-    # The fingerprints that 0.1.0 wrote have 80 characters, and the spec's version but not the engines.
-    is_todays = f"starts_with({column}, if(length({column}) = 80, '{function.version}', {today}))"
     stale = literal(
         "{} has {:,} {} judged by an earlier spec or another engine. Build the model and its parents. If old "
         "rows stay, run an incremental model with --full-refresh, and give a snapshot the `check` strategy. "
         "Leave out rows that are kept as history with this test's `where` config."
     )
-    clash = literal(
-        "{} is in doubt: DuckDB renames a second column called {} to {}. Give each a name of its own."
-    )
-    return [
-        f"""
-        select {failed}, format({stale}, {name}, count(*), if(count(*) = 1, 'row', 'rows')) as message
+    return f"""
+        select {_failed(function)},
+            format({stale}, {name}, count(*), if(count(*) = 1, 'row', 'rows')) as message
         from (from {relation} union all by name select {absent} where false), (
             select bool_or(pair[2] ^@ {today}) as _some, bool_and(pair[2] ^@ {today}) as _all
             from unnest(getvariable('hunch_fingerprints')::varchar[][]) as held(pair) where pair[1] = {name}
         )
         where case
-            when {column} is not null then not {is_todays}
+            when {column} is not null then not {_is_todays(function, column)}
             when _some and not _all then {_differs_from_store(function, answers, prefix)}
             else not _all
         end
         having count(*) > 0
-        """,
-        f"""
-        select {failed}, format({clash}, {name}, {literal(answers)}, column_name) as message
+    """
+
+
+def clash_check(function: Function, relation: str, answers: str) -> str:
+    """A query that gives a failed check if two columns of answers were given one name."""
+    clash = literal(
+        "{} is in doubt: DuckDB renames a second column called {} to {}. Give each a name of its own."
+    )
+    return f"""
+        select {_failed(function)},
+            format({clash}, {literal(function.name)}, {literal(answers)}, column_name) as message
         from (describe from {relation})
         where regexp_replace(lower(column_name), '[_:]\\d+$', '') = lower({literal(answers)})
             and lower(column_name) <> lower({literal(answers)}) and contains(column_type, '{ANSWER_TYPE}')
-        """,
+    """
+
+
+def holds_todays_answers(function: Function, answers: str, prefix: str, columns: Iterable[str]) -> str:
+    """SQL that is true for a row of a table with these columns if its answers are those of today's spec."""
+    column, as_stored = (
+        _fingerprint_column(answers),
+        f"not ({_differs_from_store(function, answers, prefix)})",
+    )
+    if column.lower() not in map(str.lower, columns):
+        return as_stored
+    return f"if({column} is null, {as_stored}, {_is_todays(function, column)})"
+
+
+def comparable(function: Function, answers: str) -> list[str]:
+    """SQL for what is compared of each judgment's answers."""
+    nested = function.project.nested
+    return [
+        _compared(each, f"to_json({answers})" + (f" -> {literal(each.name)}" if nested else ""))
+        for each in function.returned
     ]
+
+
+def _compared(judgment: Judgment, as_json: str) -> str:
+    """Through JSON, a question that the table lacks is NULL instead of an error."""
+    fields = {"label": "varchar", "p": "float", "route": "varchar"}
+    return f"from_json({as_json}, {literal(json.dumps(dict.fromkeys(judgment.questions, fields)))})"
 
 
 def _differs_from_store(function: Function, answers: str, prefix: str) -> str:
     """SQL that is true for a row whose answers are not those that the store has for today's spec."""
     texts = ", ".join(f"{identifier(name)}::varchar" for name in function.project.columns)
-    compared, differences = {"label": "varchar", "p": "float", "route": "varchar"}, []
-    for each in function.returned:
-        # Through JSON, a question that the table lacks is NULL instead of an error.
-        shape = literal(json.dumps(dict.fromkeys(each.questions, compared)))
-        held = f"to_json({answers})" + (f" -> {literal(each.name)}" if function.project.nested else "")
-        stored = f"to_json(({prefix}_facts_{function.name}({texts})).{identifier(each.name)}.answers)"
-        differences.append(f"from_json({held}, {shape}) is distinct from from_json({stored}, {shape})")
-    return " or ".join(differences)
+    facts = f"({prefix}_facts_{function.name}({texts}))"
+    return " or ".join(
+        f"{held} is distinct from {_compared(each, f'to_json({facts}.{identifier(each.name)}.answers)')}"
+        for each, held in zip(function.returned, comparable(function, answers), strict=True)
+    )
+
+
+def _failed(function: Function) -> str:
+    return f"{literal(function.name)} as subject, 'error' as severity, false as passed"
+
+
+def _fingerprint_column(answers: str) -> str:
+    return f"{answers}_fingerprint" if answers.isidentifier() else "_no_fingerprint"
+
+
+def _is_todays(function: Function, column: str) -> str:
+    # The fingerprints that 0.1.0 wrote have 80 characters, and the spec's version but not the engines.
+    return f"starts_with({column}, if(length({column}) = 80, '{function.version}', '{function.fingerprint}'))"

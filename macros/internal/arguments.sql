@@ -24,10 +24,14 @@
 
 {# Text is accepted because env_var() gives text. #}
 {% macro _share(name, value) %}
-    {%- if value is boolean or not 0 <= value | float(-1) <= 1 -%}
+    {#- Jinja's `float` turns other text into 0, and dbt 2's takes no default. -#}
+    {%- set parts = (value | string | trim | lower).split("e") -%}
+    {%- set digits = [parts[0].replace(".", "", 1), parts[-1].lstrip("+-") if parts | length == 2 else "0"] -%}
+    {%- set is_number = parts | length <= 2 and digits[0].isdigit() and digits[1].isdigit() -%}
+    {%- if not is_number or not 0 <= value | string | trim | float <= 1 -%}
         {%- do hunch._refuse("`" ~ name ~ "` must be a number from 0 to 1, not " ~ value ~ ".") -%}
     {%- endif -%}
-    '{{ value | float }}'::double
+    '{{ value | string | trim | float }}'::double
 {%- endmacro %}
 
 

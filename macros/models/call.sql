@@ -1,5 +1,5 @@
 {# The body of each macro that `hunch sync` writes: checks the arguments and the spec's stamp, and gives the SQL. #}
-{% macro call(judgment, stamp, columns, named, positional) %}
+{% macro call(judgment, stamp, columns, named, positional, result_type=none) %}
     {%- if positional or named.keys() | sort(case_sensitive=true) != columns | sort(case_sensitive=true) -%}
         {%- do hunch._refuse(
             judgment ~ "() takes exactly these arguments, by name: " ~ columns | join(", ") ~ ". It was given "
@@ -7,20 +7,33 @@
             ~ ". If the spec has changed, run `hunch sync`."
         ) -%}
     {%- endif -%}
-    {%- if execute and flags.INTROSPECT is not false and hunch._stamps().get(judgment) != stamp -%}
-        {%- do hunch._refuse(
-            "the macro " ~ judgment ~ " is out of date: its spec has changed, or the plugin does not load it. "
-            ~ "To update it, run `hunch sync`."
-        ) -%}
-    {%- endif -%}
-    {%- set arguments = [] -%}
+    {%- set arguments, values = [], [] -%}
     {%- for column in columns -%}
         {%- if named[column] is not string or not named[column] | trim -%}
             {%- do hunch._refuse("in " ~ judgment ~ "(), give `" ~ column ~ "` a column or other SQL, in quotes.") -%}
         {%- endif -%}
         {%- do arguments.append('"' ~ column | replace('"', '""') ~ '" := ' ~ named[column]) -%}
+        {%- do values.append(named[column]) -%}
     {%- endfor -%}
+    {%- if execute and flags.INTROSPECT is not false -%}
+        {%- if not hunch._has_plugin() -%}
+            {%- do return(hunch._published_call(judgment, stamp, result_type, values)) -%}
+        {%- elif hunch._stamps().get(judgment) != stamp -%}
+            {%- do hunch._refuse(
+                "the macro " ~ judgment ~ " is out of date: its spec has changed, or the plugin does not load it. "
+                ~ "To update it, run `hunch sync`."
+            ) -%}
+        {%- endif -%}
+    {%- endif -%}
     {%- do return('"' ~ judgment ~ '"(' ~ arguments | join(", ") ~ ")") -%}
+{% endmacro %}
+
+
+{# `hunch fill` compiles models as they are without the plugin, even where there is one. #}
+{% macro _has_plugin() %}
+    {%- do return(
+        not var("hunch_filling", none) and run_query("select count(getvariable('hunch_stamps'))").rows[0][0] > 0
+    ) -%}
 {% endmacro %}
 
 

@@ -1,8 +1,8 @@
 {#
     A whole query: the rows of `relation`, with the result of `call` in the column `answers`.
 
-    An incremental run gives every row too, and the plugin deletes the old ones, so the model equals a full refresh.
-    It copies answers that the model already holds, so it pays for none of them again even without the store.
+    An incremental run gives every row too, and the plugin or a hook deletes the old ones, so the model equals a full
+    refresh. It copies answers that the model already holds, so it pays for none of them again even without the store.
 
     It knows them by `<answers>_fingerprint`: 64 characters for the spec, the engines and the call's arguments, and
     then a hash of the answers, so that any which the model has edited are not copied.
@@ -14,8 +14,11 @@
 {% macro default__judged_rows(relation, call, answers) %}
 {%- set fingerprint = answers ~ "_fingerprint" -%}
 {%- set keys = hunch._listed(config.get("unique_key")) -%}
+{%- set batched = config.get("incremental_strategy") == "microbatch" -%}
+{{- hunch._skip_static_analysis() -}}
+{{- config(post_hook="{{ hunch._delete_departed_rows() }}") if not execute -}}
 {%- if execute and config.get("materialized") == "incremental" -%}
-    {%- if not keys -%}
+    {%- if not keys and not batched -%}
         {%- do hunch._refuse("judged_rows replaces rows that are judged again, so the model needs a `unique_key`.") -%}
     {%- elif config.get("incremental_strategy") == "append" -%}
         {%- do hunch._refuse("with incremental_strategy='append', a row's old answers would stay beside its new ones.") -%}
@@ -25,25 +28,22 @@
         {%- do hunch._refuse("with full_refresh=false, rows outside `incremental_predicates` would be added twice.") -%}
     {%- endif -%}
 {%- endif -%}
-{#- A unit test may replace the call with answers of its own, which have no fingerprint. -#}
-{%- set called = modules.re.match('(?s)\\s*"?(\\w+)"?\\s*(\\(.*)', call) -%}
-{%- set arity = hunch._from_plugin("hunch_arities").get(called[1] | lower)
-    if called and execute and flags.INTROSPECT is not false else none -%}
-{%- if arity and not call.rstrip().endswith(")") -%}
+{%- set called = hunch._called(call) if execute and flags.INTROSPECT is not false else none -%}
+{%- if called and not call.rstrip().endswith(")") -%}
     {%- do hunch._refuse("give judged_rows the call alone, and pick fields from its result afterwards.") -%}
 {%- endif -%}
-{%- set incremental = arity and model.resource_type == "model" and is_incremental() -%}
-{%- set copies = incremental and hunch._holds_answers_of(called[1], arity, answers) -%}
+{%- set incremental = called and model.resource_type == "model" and is_incremental() -%}
+{%- set copies = incremental and hunch._holds_answers(called["example"], answers) -%}
 {%- set answers_hash = "left(md5(to_json([" ~ answers ~ "])::varchar), 8)" -%}
 {%- set clash = "hunch: " ~ relation ~ " already has a column " ~ answers ~ " or " ~ fingerprint
     ~ ". Give judged_rows another name, such as answers='more_answers'." -%}
-{%- if incremental and hunch._is_whole(relation) %}
+{%- if incremental and not batched and hunch._is_whole(relation) %}
 /* hunch: replaces every row */
 {%- endif %}
 with candidates as (
     select
         * exclude (_hunch),
-        {{ '"' ~ called[1] ~ '_fingerprint"' ~ called[2] if arity else "null::varchar" }} as _hunch_asked
+        {{ called["fingerprint"] if called else "null::varchar" }} as _hunch_asked
     from (select *, null as _hunch from {{ relation }})
     where if(
         json_array_length(json_array(
@@ -85,12 +85,45 @@ from judged
 {%- endmacro %}
 
 
+{# SQL for a call's `fingerprint`, and for an `example` of its type. None for the answers that a unit test supplies. #}
+{% macro _called(call) %}
+    {%- if call.lstrip().startswith("/* hunch: ") -%}
+        {%- set about = fromjson(call.split("/* hunch: ")[1].split(" */")[0]) -%}
+        {%- do return({"fingerprint": about["fingerprint"], "example": "null::" ~ about["type"]}) -%}
+    {%- endif -%}
+    {%- set name = call.split("(")[0] | trim | replace('"', "") -%}
+    {%- set arity = hunch._from_plugin("hunch_arities").get(name | lower) if hunch._has_plugin() else none -%}
+    {%- set arguments = "(" ~ call.split("(")[1:] | join("(") -%}
+    {%- do return({
+        "fingerprint": '"' ~ name ~ '_fingerprint"' ~ arguments,
+        "example": '"' ~ name ~ '"(' ~ (["null"] * arity) | join(", ") ~ ")",
+    } if arity else none) -%}
+{% endmacro %}
+
+
+{#
+    Without the plugin, a hook deletes the rows that the query no longer gives. `hunch fill` lists the models that
+    do not choose their own rows with is_incremental(), because a hook cannot read the macros that a model calls.
+#}
+{% macro _delete_departed_rows() %}
+    {%- if execute and "/* hunch: replaces every row */" in (model.compiled_code or "") and not hunch._has_plugin() -%}
+        {%- set whole = hunch._read_published("whole-models") or {} -%}
+        {%- if whole.get(model.unique_id) == model.checksum.checksum -%}
+            {%- set keys = hunch._listed(config.get("unique_key")) | join(", ") -%}
+            delete from {{ this }} where row({{ keys }}) not in (select row({{ keys }}) from (
+                {{ model.compiled_code }}
+            ))
+        {%- endif -%}
+    {%- endif -%}
+{% endmacro %}
+
+
 {# Whether the model has fingerprints, and answers of the type that the function now returns. #}
-{% macro _holds_answers_of(function, arity, answers) %}
+{% macro _holds_answers(example, answers) %}
     {%- set held = run_query(
         "select count(*) from (describe " ~ this ~ ") where lower(column_name) = " ~ hunch._text(answers | lower ~ "_fingerprint")
         ~ " or lower(column_name) = " ~ hunch._text(answers | lower)
-        ~ ' and column_type = typeof("' ~ function ~ '"(' ~ (["null"] * arity) | join(", ") ~ "))"
+        ~ " and column_type = typeof(" ~ example ~ ")"
     ) -%}
     {%- do return(held.rows[0][0] == 2) -%}
 {% endmacro %}

@@ -6,6 +6,11 @@
 #}
 {% macro failing_checks() %}{{ return(adapter.dispatch("failing_checks", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
 {% macro default__failing_checks(checks, relation) %}
+    {{- hunch._skip_static_analysis() -}}
+    {%- if hunch._is_empty_run() -%}
+        {%- do log("hunch: " ~ model.name ~ " is NOT RUN, because --empty leaves no rows to measure", info=true) -%}
+        {%- do return("select 'error' as severity where false") -%}
+    {%- endif -%}
     {%- if execute and flags.WHICH in ["test", "build", "retry"] -%}
         {%- set table = model.sources[0][1] if model.sources else (model.file_key_name or model.name).split(".")[-1] -%}
         {%- set tested = table ~ ("." ~ model.column_name if model.column_name else "") -%}
@@ -25,6 +30,17 @@
         {%- endif -%}
     {%- endif -%}
     select * from ({{ checks }}) where not passed
+{% endmacro %}
+
+
+{# dbt 2's own SQL parser does not know all of DuckDB's syntax, and would warn of errors that are none. #}
+{% macro _skip_static_analysis() -%}
+    {{ config(static_analysis="off") if dbt_version is defined and dbt_version[0] != "1" else "" }}
+{%- endmacro %}
+
+
+{% macro _is_empty_run() %}
+    {%- do return(execute and invocation_args_dict is defined and invocation_args_dict.get("empty")) -%}
 {% endmacro %}
 
 

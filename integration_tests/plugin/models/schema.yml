@@ -27,6 +27,7 @@ models:
 unit_tests:
   - name: pages_with_answers_supplied
     model: pages
+    config: {tags: [plugin]}
     overrides:
       macros:
         triage: "{'urgent': hunch_answer(if(id = 1, 'yes', 'no'), p := 0.9)}"
@@ -40,7 +41,7 @@ unit_tests:
     overrides:
       macros:
         is_incremental: false
-        triage: "struct_pack(urgent := hunch_answer('yes'))"
+        triage: "{'urgent': {'label': 'yes'}}"
     given: *two_rows
     expect:
       rows: [{id: 1}, {id: 2}]
