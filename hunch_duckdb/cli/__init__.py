@@ -23,6 +23,7 @@ COMMANDS = {
     "distill": "Train a free local student from stored answers and gold.",
     "sync": "Write the dbt macros that let dbt see each spec.",
     "cost": "Price dbt models before building them.",
+    "fill": "Get and publish answers for a dbt that has no plugin.",
     "hook": "Guard a coding agent's shell commands.",
     "store": "Show, export, import, merge or prune stored answers.",
 }
