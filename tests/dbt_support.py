@@ -57,12 +57,12 @@ class DbtProject:
         shutil.copy(package_root() / "dbt_project.yml", installed)
         return self
 
-    def run(self, *arguments, env=None):
+    def run(self, *arguments, env=None, program=None):
         results_file = self.folder / "target" / "run_results.json"
         results_file.unlink(missing_ok=True)
         quiet = {"DBT_SEND_ANONYMOUS_USAGE_STATS": "false", "DO_NOT_TRACK": "1", "DBT_USE_COLORS": "false"}
         done = subprocess.run(
-            [Path(sys.executable).with_name("dbt"), *arguments],
+            [program or Path(sys.executable).with_name("dbt"), *arguments],
             cwd=self.folder,
             env=os.environ | quiet | {"DBT_PROFILES_DIR": str(self.folder)} | (env or {}),
             stdout=subprocess.PIPE,

@@ -38,7 +38,7 @@ def command(selection: list[str], full_refresh: bool, max_cost: float | None, **
 def _progress() -> Iterator[None]:
     """Shows the lines that the plugin gives dbt's log: progress, and what each model spent."""
     log, handler = logging.getLogger("hunch"), logging.StreamHandler()
-    handler.addFilter(lambda record: record.levelno < logging.WARNING)
+    handler.addFilter(lambda record: record.levelno < logging.WARNING)  # Warnings are shown already.
     level = log.level
     log.addHandler(handler)
     log.setLevel(logging.INFO)

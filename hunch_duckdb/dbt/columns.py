@@ -1,5 +1,6 @@
 """A function's result in SQL: its type, and its plain columns for tools that cannot read a struct."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -38,7 +39,8 @@ def flat_columns(project: Project) -> Iterator[FlatColumn]:
     for judgment in project.judgments.values() if project.nested else [project.last]:
         place = "(_hunch_answers)" + (f".{identifier(judgment.name)}" if project.nested else "")
         for name, column in judgment.own_columns.items():
-            shown = f"{judgment.name}_{name}" if project.nested else name
+            # An option may have any name, and dbt 2 does not quote the columns of a contract.
+            shown = re.sub(r"\W", "_", f"{judgment.name}_{name}" if project.nested else name)
             kind = "double" if column.field in ("p", "p_yes", "score") else "varchar"
             if column.field == "options":
                 asked = as_text(judgment.spec.questions[name].instructions)

@@ -129,8 +129,7 @@ def _column_changes(project_dir: Path, functions: Mapping[str, Function]) -> Ite
         lines = [found["start"]]
         for each in flat_columns(functions[found["name"]].project):
             name, text = (found["prefix"] or "") + each.name, _in_markdown(each.description)
-            entry = f"name: {json.dumps(name)}, data_type: {each.type}, description: {_jinja_text(text)}"
-            entry += "" if name.isidentifier() else ", quote: true"
+            entry = f"name: {_jinja_text(name)}, data_type: {each.type}, description: {_jinja_text(text)}"
             lines.append(f"{found['indent']}- {{{entry}}}  # hunch sync")
         return "".join(line + (found["newline"] or "\n") for line in lines)
 

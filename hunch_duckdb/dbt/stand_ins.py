@@ -79,9 +79,8 @@ class StandIns:
         if model.materialized == "snapshot":
             rows = f"select *, {_snapshot_columns(model)} {rows}"
         if adds and model.materialized == "snapshot":
-            replaced = (
-                f"{current_rows(model.config)} and row({keys}) in (select row({keys}) from {schema}._built)"
-            )
+            key = f"json_array({keys})"
+            replaced = f"{current_rows(model.config)} and {key} in (select {key} from {schema}._built)"
             rows += f" union all by name from {model.relation} where ({replaced}) is not true"
         elif adds:
             rows += f" union all by name from {model.relation}"

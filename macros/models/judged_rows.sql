@@ -109,8 +109,8 @@ from judged
     {%- if execute and "/* hunch: replaces every row */" in (model.compiled_code or "") and not hunch._has_plugin() -%}
         {%- set whole = hunch._read_published("whole-models") or {} -%}
         {%- if whole.get(model.unique_id) == model.checksum.checksum -%}
-            {%- set keys = hunch._listed(config.get("unique_key")) | join(", ") -%}
-            delete from {{ this }} where row({{ keys }}) not in (select row({{ keys }}) from (
+            {%- set key = hunch._pack_groups(config.get("unique_key")) -%}
+            delete from {{ this }} where {{ key }} not in (select {{ key }} from (
                 {{ model.compiled_code }}
             ))
         {%- endif -%}

@@ -35,8 +35,13 @@
 
 {# dbt 2's own SQL parser does not know all of DuckDB's syntax, and would warn of errors that are none. #}
 {% macro _skip_static_analysis() -%}
-    {{ config(static_analysis="off") if dbt_version is defined and dbt_version[0] != "1" else "" }}
+    {{ config(static_analysis="off") if hunch._is_dbt_2() else "" }}
 {%- endmacro %}
+
+
+{% macro _is_dbt_2() %}
+    {%- do return(dbt_version is defined and dbt_version[0] != "1") -%}
+{% endmacro %}
 
 
 {% macro _is_empty_run() %}

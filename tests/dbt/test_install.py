@@ -47,7 +47,7 @@ def test_without_the_plugin_a_file_from_hunch_run_is_a_source_that_the_tests_gat
         "routed": "error",
         "tone_spec": "skipped",
     }
-    assert "this needs the plugin" in run.results["routed"]["message"]
+    assert "Run `hunch fill`, or add `module: dbt_hunch`" in run.results["routed"]["message"]
 
 
 def test_the_support_example_builds_and_shows_its_quality(project_at, tmp_path, shared_store):
