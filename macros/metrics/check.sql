@@ -4,7 +4,8 @@
     relation, name, threshold, answer=none, gold=none, p_yes=none, weight=none, group_by_columns=none, labels=none,
     key=none, act=none, rule=none, review=none, recent=none, spec="PATH"
 ) %}
-    {%- if "test_" ~ name not in hunch -%}
+    {#- In dbt 2, `in` finds nothing in a package. -#}
+    {%- if not ((hunch["test_" ~ name] is defined) if hunch._is_dbt_2() else "test_" ~ name in hunch) -%}
         {#- While dbt parses a user's generic test, it offers only the macros that are called by name. -#}
         {%- do hunch._refuse("there is no check called `" ~ name ~ "`.") if execute else return("") -%}
     {%- endif -%}
