@@ -234,8 +234,10 @@ def test_flat_columns_meet_the_contract_that_sync_writes(plain):
     plain.edit("hunch/triage.yml", "  team:\n", f"{tags}  team:\n")
     plain.write(
         {
-            "models/flat.sql": "select id::int as id, {{ triage_columns(prefix='t_') }} from {{ ref('triaged') }}",
-            "models/flat.yml": "models:\n  - name: flat\n    config: {contract: {enforced: true}}\n    columns:\n"
+            "models/flat.sql": "select id::int as id, {{ triage_columns(prefix='t_') }} "
+            "from {{ ref('triaged') }}",
+            "models/flat.yml": "models:\n  - name: flat\n    config: {contract: {enforced: true}}\n"
+            "    columns:\n"
             "      # hunch: triage_columns(prefix='t_')\n      - {name: id, data_type: integer}\n",
         }
     )
@@ -261,7 +263,8 @@ def test_microbatch_models_keep_every_batch(route, project, request):
     project.write(
         {
             "models/dated.sql": "{{ config(event_time='day') }} "
-            "select *, timestamp '2026-01-01 12:00:00' + to_days((id % 2)::int) as day from {{ ref('tickets') }}",
+            "select *, timestamp '2026-01-01 12:00:00' + to_days((id % 2)::int) as day "
+            "from {{ ref('tickets') }}",
             "models/batched.sql": "{{ config(materialized='incremental', incremental_strategy='microbatch', "
             "event_time='day', begin='2026-01-01', batch_size='day', on_schema_change='sync_all_columns') }}"
             "{{ hunch.judged_rows(ref('dated'), routing(body='body')) }}",
