@@ -46,6 +46,7 @@ class Plugin(BasePlugin):
         self._lock = threading.Lock()
         self._invocation: Invocation | None = None
         self._registered: Invocation | None = None
+        self._logging_for: str | None = None
 
     def configure_connection(self, conn: DuckDBPyConnection) -> None:
         self._connection, self._registered = conn, None
@@ -65,8 +66,10 @@ class Plugin(BasePlugin):
         with self._lock:
             if self._invocation is None or self._invocation.id != invocation_id:
                 settings = settings_in(self.creds, variables)
+                if self._logging_for != invocation_id:  # First, because loading the specs may warn.
+                    self._logging_for = invocation_id
+                    internals.log_to_dbt_until_the_end(self._finish)
                 self._invocation = Invocation(invocation_id, command, project_dir, settings)
-                internals.log_to_dbt_until_the_end(self._invocation.finish)
                 if not self._invocation.functions:
                     log.warning("There are no specs in %s.", project_dir / SPEC_FOLDER)
             if self._registered is not self._invocation:
@@ -74,6 +77,10 @@ class Plugin(BasePlugin):
                 self._invocation.add_functions(self._connection)
                 self._registered = self._invocation
             return self._invocation
+
+    def _finish(self) -> None:
+        if self._invocation and self._invocation.id == self._logging_for:
+            self._invocation.finish()
 
 
 @contextmanager

@@ -17,6 +17,9 @@ from hunch_duckdb.sources.formats import Location, format_of_file
 COPY_TO_VARIABLE = "HUNCH_COPY_ROWS_TO"
 """Tells the query where to write, and tells the plugin to load no specs, since one may be awaiting repair."""
 
+# Colours, times, and dbt 2's banner and stack trace.
+_NOISE = re.compile(r"\x1b\[[\d;]*m|\d\d:\d\d:\d\d  |={5,} [\w ]+ ={5,}|\n +0: (?s:.*)")
+
 # The cast is made in the database, because Parquet has no exact type for some of DuckDB's.
 _COPY = r"""
 {{% set model = ref("{name}") %}}
@@ -75,7 +78,7 @@ def _copy_rows(location: Location, file: Path) -> None:
         check=False,
     )
     if done.returncode or not file.exists():
-        said = " ".join(re.sub(r"\x1b\[[\d;]*m|\d\d:\d\d:\d\d  ", "", done.stdout).split())[:600]
+        said = " ".join(_NOISE.sub("", done.stdout).split())[:600]
         if "__dbt__cte__" in said:
             raise SourceError(f"dbt({name}) is ephemeral, so it has no rows. Make it a view or a table.")
         build = " ".join(["dbt build --select", f"+{name}", *on_target])

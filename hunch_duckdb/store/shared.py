@@ -137,12 +137,12 @@ class SharedStore:
         """Within a minute, or when Python exits."""
         with self._scheduling:
             if not (timers := self._timers.get()):
+                self._scheduled_by = os.getpid()
+                atexit.register(self._push_or_warn)
                 timers.append(timer := threading.Timer(_EVERY_SECONDS, self._push_or_warn))
                 timer.daemon = True
                 with suppress(RuntimeError):  # No thread can start once Python is exiting.
                     timer.start()
-                self._scheduled_by = os.getpid()
-                atexit.register(self._push_or_warn)
 
     def _push_or_warn(self) -> None:
         if self._scheduled_by == os.getpid():  # A forked child leaves its parent's answers to the parent.

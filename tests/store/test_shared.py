@@ -5,12 +5,15 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 import uuid
 from pathlib import Path
 
 import httpx
 import pytest
 
+from hunch_duckdb import judge, load
+from hunch_duckdb.store import shared
 from hunch_duckdb.store.shared_files import SharedFiles
 from tests.cli.test_commands import folder, hunch, saved  # noqa: F401
 from tests.loopback import error
@@ -138,6 +141,21 @@ def test_a_failed_push_fails_the_command_and_is_made_up_later(engine, drive, on)
     on("ci", "store", "prune", "--older-than", 0, "--yes")
     on("ci", "run", "t.yml")
     assert len(engine.calls) == 20
+
+
+def test_a_service_pushes_while_it_runs(engine, drive, monkeypatch):
+    monkeypatch.setattr(shared, "_EVERY_SECONDS", 0)
+    pushed, write = threading.Event(), SharedFiles.write
+
+    def write_and_tell(files, name, data):
+        write(files, name, data)
+        if name.startswith("ledger"):
+            pushed.set()
+
+    monkeypatch.setattr(SharedFiles, "write", write_and_tell)
+    answer = judge(saved(), body="one row")
+    assert pushed.wait(60)
+    assert judge(load("t.yml", store="other/store.duckdb", max_cost=0), body="one row") == answer
 
 
 def test_a_target_names_it_and_a_damaged_file_is_named(engine, on):
