@@ -134,6 +134,9 @@ def command(
         return
     say(f"\nWrote {done.folder} ({(done.folder / ARRAYS).stat().st_size / 1e6:.2f} MB). {asked}")
     in_dbt = apply and _sync(project)
+    for each, settings in project.last.spec.targets.items() if apply else ():
+        if settings.model:
+            say(f"The target {each} still uses {settings.model}. For the student, remove its `model`.")
     run = f"hunch run {shlex.join([str(done.spec), *rest])} --output answers.csv"
     say(f"Next: dbt build, or {run}" if in_dbt else f"Next: {run}")
 

@@ -122,7 +122,7 @@ def _moved(judgment: Judgment, folder: Path) -> dict[str, Any]:
         spec["source"] = f"{call[1]}({path(call[2])})" if call else path(source)
     for target in spec.get("targets", {}).values():
         target |= {key: path(target[key]) for key in ("store", "shared_store") if target.get(key)}
-        target |= {"model": model(target["model"])} if target.get("model") else {}
+        target.pop("model", None)  # It would take the student's place.
     for question in spec.get("questions", {}).values():
         if question.get("escalate"):
             question["escalate"] |= {"model": model(question["escalate"]["model"])}

@@ -34,6 +34,7 @@ def check(event: BinaryIO, spec: Path, *, deadline: float, max_cost: float | Non
             if spec.is_dir():
                 raise HunchError(f"{spec} is a folder. Name the guard's spec file.")
             pipeline = load(spec, max_cost=max_cost)
+            pipeline.store.shared = None  # An agent must not wait for a pull and a push at every command.
             try:
                 reasons.append(_hidden(pipeline.project.last.spec, row) or _objections(judge(pipeline, row)))
             finally:
