@@ -62,10 +62,8 @@ class Provenance:
         """Rows from a sample or a substituted engine never share a table with rows judged otherwise."""
         node = self._node
         held, coming = self._recorded([node.relation or ""]), self._read_by(node.code)
-        for name, fingerprint in sorted(coming):
-            if ({departure_of(each) for of, each in held if of == name} or {""}) == {
-                departure_of(fingerprint)
-            }:
+        for name in sorted(dict(coming)):
+            if _departures(held, name) == _departures(coming, name):
                 continue
             if self._cursor.execute(f"select 1 from {node.relation} limit 1").fetchall():
                 fix = "drop the snapshot" if node.materialized == "snapshot" else "run it with --full-refresh"
@@ -112,9 +110,16 @@ class Provenance:
     def _recorded(self, tables: Sequence[str]) -> Fingerprints:
         query = f"select judgment, fingerprint from {_TABLE} where list_contains(?::varchar[], relation)"
         try:
-            return set(self._cursor.execute(query, [list(tables)]).fetchall())
+            # Outside the node's transaction, which the error from a missing table would abort.
+            with self._cursor.cursor() as cursor:
+                return set(cursor.execute(query, [list(tables)]).fetchall())
         except duckdb.CatalogException:
             return set()
+
+
+def _departures(fingerprints: Fingerprints, name: str) -> set[str]:
+    """Rows with no record count as judged by the spec as it is written."""
+    return {departure_of(each) for function, each in fingerprints if function == name} or {""}
 
 
 def staleness_check(function: Function, relation: str, answers: str, prefix: str) -> str:
