@@ -28,6 +28,7 @@ _RETURN = 0.3
 """What a new row saves, as a share of what an earlier one did. Chosen on BANKING77's training rows."""
 _LEAST_GAIN = 0.005
 """A round that saves less than this share of the whole job is not worth the wait."""
+_NEARLY_FREE = 0.05
 _MOST_OF_WHAT_IS_LEFT = 0.5
 _FEWEST_ERRORS = 0.25
 """Once the held-out rows are expected to hold so few, more money could not raise the promise."""
@@ -65,7 +66,8 @@ class Rounds:
             on_round(Round(len(rows), teacher.paid, teacher.spent, rest, self.agreement or 1 - ERRORS[step]))
             room = MOST_ROWS[self.kind] - len(rows) if len(rows) == len(answered) else 0
             grown = int(len(rows) * (_GROWTH if len(rows) < _LATER_FROM else _LATER_GROWTH))
-            size = min(max(samples.round_size, grown), room)
+            size = max(samples.round_size, grown)
+            size = min(size, room) if room >= size / 2 else 0
             chosen = self._choose(size, predicted, forecast, series.at(step))
             if not len(chosen) or not self._pays(rows, chosen, forecast, earlier):
                 return trained, forecast
@@ -109,6 +111,9 @@ class Rounds:
         prices, missing = forecast.prices.take(chosen), forecast.missing[:, chosen]
         sent_anyway = prices.by_state(missing & (series.sent_from(forecast.p[:, chosen]) <= step)).sum()
         extra, rest = prices.by_state(missing).sum() - sent_anyway, forecast.price(series)[step]
+        # Rows that would be sent anyway teach for nothing. While training is quick, that is reason enough.
+        if extra <= _NEARLY_FREE * sent_anyway and len(rows) < _LATER_FROM:
+            return True
         needed = extra + _LEAST_GAIN * (self.teacher.price_of(self.teacher.spent) + rest)
         # With only a budget, a better student gains agreement even where it has nothing left to save.
         if self.agreement and rest - sent_anyway <= needed:

@@ -52,6 +52,7 @@ class Teacher:
         self.budget = self._budget.left if self.paid else minutes * 60
         self.failed = np.zeros(len(training_set), np.bool_)
         job = digest([sorted(self._resolver.questions), sha256(training_set.keys.low.tobytes()).hexdigest()])
+        run.tally.first_long_work()  # Otherwise a slow teacher would advise the user to distill.
         self._run = replace(run, id=f"distill-{job}")
         if self.engine.remote and pipeline.store.path.exists():
             ledger = pipeline.store.ledger().select(["run", "dollars"]).to_pylist()

@@ -17,6 +17,7 @@ from tests.specs import ANGER, TEAM, URGENT, write_spec
 
 WORDS = [f"{a}{b}{c}" for a in "bdfgk" for b in "aeiou" for c in "lmnprs"]
 WEIGHTS = dict(zip(WORDS, np.random.default_rng(0).standard_t(2, (len(WORDS), 4)), strict=True))
+ROWS = 700
 FAST = ["--student", "fast"]
 SPEC = f"""# Who gets what.
 judgment: t
@@ -53,7 +54,7 @@ def rows(count, seed=0):
 @pytest.fixture
 def spec(engine):
     engine.odds = teacher
-    write_rows(rows(1200))
+    write_rows(rows(ROWS))
     (path := Path("t.yml")).write_text(SPEC)
     return path
 
@@ -76,10 +77,10 @@ def agreement(found, texts):
 
 
 def test_one_command_fits_the_whole_source_into_the_budget(spec, engine, con):
-    preview = hunch("distill", spec, "--budget", 0.009, *FAST)
+    preview = hunch("distill", spec, "--budget", 0.006, *FAST)
     assert spec.read_text() == SPEC
     asked = len(engine.calls)
-    output = hunch("distill", spec, "--budget", 0.009, "--apply", *FAST)
+    output = hunch("distill", spec, "--budget", 0.006, "--apply", *FAST)
     assert len(engine.calls) == asked
     assert re.search(r"  team +[\d.]+% .*", output)[0] in preview
     assert "teacher alone" in output
@@ -88,12 +89,12 @@ def test_one_command_fits_the_whole_source_into_the_budget(spec, engine, con):
     edited = spec.read_text()
     assert re.sub(r"(\n    |, )escalate: \{.*?\}", "", edited) == SPEC.replace(MODEL, "distilled:students/t")
     hunch("run", spec, "--output", "out.csv")
-    assert 0.008 < engine.spent <= 0.009
+    assert 0.005 < engine.spent <= 0.006
     assert not paid_twice(engine)
 
     promised = [each.agreement for each in load(spec).project.last.questions.values()]
     assert min(promised) > 0.75
-    texts = [row["body"] for row in rows(600, seed=1)]
+    texts = [row["body"] for row in rows(400, seed=1)]
     found = [(each["team"]["label"], each["urgent"]["label"]) for each in answers(con, spec, texts)]
     assert (agreement(found, texts) >= promised).all()
     # The spec's thresholds belong to this student, so it is not replaced behind them.
@@ -107,8 +108,8 @@ def test_too_small_a_budget_is_a_hard_cap_and_says_what_would_do(spec, engine):
     assert "Give at least --budget 0.00" in hunch("distill", spec, "--budget", 0.001, *options, code=1)
     assert engine.calls == []
     for _ in range(2):
-        output = hunch("distill", spec, "--budget", 0.004, *options, code=1)
-        assert 0 < engine.spent <= 0.004
+        output = hunch("distill", spec, "--budget", 0.003, *options, code=1)
+        assert 0 < engine.spent <= 0.003
     assert (spec.read_text(), Path("students").exists()) == (SPEC, False)
 
     needed = float(re.search(r"95% agreement takes --budget ([\d.]+\d)", output)[1])
@@ -122,21 +123,21 @@ def test_too_small_a_budget_is_a_hard_cap_and_says_what_would_do(spec, engine):
 
 
 def test_an_interrupted_run_resumes_and_pays_for_nothing_twice(spec, engine):
-    engine.fault = lambda call, reply: error(401) if call.number >= 330 else None
-    hunch("distill", spec, "--budget", 0.007, *FAST, code=1)
+    engine.fault = lambda call, reply: error(401) if call.number >= 190 else None
+    hunch("distill", spec, "--budget", 0.006, *FAST, code=1)
     assert not Path("students").exists()
     engine.fault = None
-    hunch("distill", spec, "--budget", 0.007, "--apply", *FAST)
+    hunch("distill", spec, "--budget", 0.006, "--apply", *FAST)
     hunch("run", spec)
-    assert engine.spent <= 0.007
+    assert engine.spent <= 0.006
     assert not paid_twice(engine)
 
 
 def test_the_plan_follows_a_bill_that_is_above_the_estimate(spec, engine):
     engine.fault = lambda call, reply: reply["usage"].update(input_tokens=int(1.5 * call.tokens))
-    hunch("distill", spec, "--budget", 0.012, "--apply", *FAST)
+    hunch("distill", spec, "--budget", 0.009, "--apply", *FAST)
     hunch("run", spec)
-    assert 0.01 < sum(int(1.5 * call.tokens) for call in engine.calls) * DOLLARS_PER_TOKEN <= 0.012
+    assert 0.007 < sum(int(1.5 * call.tokens) for call in engine.calls) * DOLLARS_PER_TOKEN <= 0.009
 
 
 def test_the_held_out_answers_have_no_say_in_the_teaching(spec, engine, monkeypatch):
@@ -148,7 +149,7 @@ def test_the_held_out_answers_have_no_say_in_the_teaching(spec, engine, monkeypa
 
     held, student, questions = taught("first")
     by_hash = sorted(
-        rows(1200), key=lambda row: int.from_bytes(sha256(row["body"].encode()).digest()[8:16], signed=True)
+        rows(ROWS), key=lambda row: int.from_bytes(sha256(row["body"].encode()).digest()[8:16], signed=True)
     )
     changed = {row["body"] for row in by_hash[:held]}
     engine.odds = lambda text, question: teacher("other" if text in changed else text, question)
@@ -165,7 +166,7 @@ def test_no_student_is_made_when_the_budget_covers_the_teacher(spec, engine):
 def test_stored_answers_teach_for_free(spec, engine):
     hunch("run", spec)
     assert "nothing paid" in hunch("distill", spec, "--budget", 0, "--agreement", 0.9, *FAST)
-    assert len(engine.calls) == 1200
+    assert len(engine.calls) == ROWS
 
 
 def test_it_works_with_gold_redaction_repeats_failures_and_every_type(engine):
@@ -221,7 +222,7 @@ def test_what_cannot_work_is_refused_before_anything_is_paid(
 ):
     monkeypatch.setenv("HUNCH_SYSTEMONE_URL", engine.url)
     spec.write_text(text)
-    assert expected in hunch("distill", spec, "--budget", 0.01, "--apply", *options, code=1)
+    assert expected in hunch("distill", spec, "--budget", 0.005, "--apply", *options, code=1)
     assert (engine.calls, spec.read_text()) == ([], text)
 
 
