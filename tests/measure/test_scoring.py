@@ -243,4 +243,6 @@ def test_dbt_and_the_command_give_identical_numbers(work):
             stored = con.sql(
                 f"select value, message from {run.results[check['check']]['relation_name']}"
             ).fetchall()
-            assert stored == [(pytest.approx(check["value"], abs=1e-12), check["message"].replace("t.yml", "PATH"))]
+            assert stored == [
+                (pytest.approx(check["value"], abs=1e-12), check["message"].replace("t.yml", "PATH"))
+            ]
