@@ -74,10 +74,12 @@ def with_support_messages():
     keep_rows(Path("seeds/messages.csv"), 210)
     spec = Path("hunch/triage.yml")
     one_question = spec.read_text(encoding="utf-8").partition("  wants_refund:")[0]
+    one_question = re.sub("calibration: .*\n", "", one_question)
     spec.write_text(one_question.replace("flan-t5-base", "flan-t5-small"), encoding="utf-8")
 
 
 STARTS = {
+    "calibrating": in_the_support_example,
     "changing-a-spec": in_the_support_example,
     "ci": in_the_support_example,
     "distilling": with_support_messages,

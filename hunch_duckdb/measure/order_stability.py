@@ -39,6 +39,8 @@ def ask_reordered(
     texts = {name: sample[name].combine_chunks() for name in sample.column_names}
     orders = list(_other_orders(question, wanted.permutations))
     questions = [replace(each, name=f"{question.name}_order_{n}") for n, each in enumerate(orders, 1)]
+    # The reordered questions have no correction, so the original must go without too.
+    judgment = replace(judgment, calibration=None)
     answers = ask_alone(pipeline, judgment, [question, *questions], texts, run, redact=(), clip={})
     return pa.concat_tables(
         pa.table({"original": answers.field(question.name), "reordered": answers.field(each.name)})

@@ -4,8 +4,8 @@
     {%- set accuracy = "`hunch calibrate " ~ spec ~ " --accuracy " ~ ([threshold | float, 0.999] | min) ~ "`" -%}
     {%- set try_changes = "Try another wording or engine with `hunch diff " ~ spec ~ "`" -%}
     {%- set remedies = {
-        "max_calibration_error": "Run " ~ calibrate ~ " to correct the probabilities.",
-        "max_brier": "Run " ~ calibrate ~ " to correct the probabilities.",
+        "max_calibration_error": "Run " ~ calibrate ~ " to correct the probabilities, or again with more gold.",
+        "max_brier": "Run " ~ calibrate ~ " to correct the probabilities, or again with more gold.",
         "min_act_accuracy": "Run " ~ accuracy ~ " to set an act that keeps it.",
         "min_recall": "Run " ~ calibrate ~ ", or raise the act for no. With few gold yes rows, add some with " ~ review ~ ".",
         "max_drift": "Run " ~ review ~ " to see whether the recent answers are right.",

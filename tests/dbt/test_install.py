@@ -59,11 +59,12 @@ def test_the_support_example_builds_and_shows_its_quality(project_at, tmp_path, 
     assert "wants_to_cancel" in example.dbt("show", "--select", "quality").output
 
 
-def test_changing_the_model_is_all_it_takes_to_move_the_example_to_jev(project_at, engine, tmp_path):
+def test_the_example_moves_to_jev(project_at, engine, tmp_path):
     example = project_at(
         shutil.copytree(REPOSITORY / "examples/support", tmp_path / "support", ignore=NOT_SOURCE)
     )
     example.edit("hunch/triage.yml", "model: local:google/flan-t5-base", "model: jev-1.14.0")
+    example.edit("hunch/triage.yml", "calibration: triage.calibration.json\n", "")
     statuses = example.install_package().dbt("build").statuses
     # The loopback server answers at random, so the same tests stop the build.
     assert (statuses["decisions"], len(engine.calls)) == ("success", 300)

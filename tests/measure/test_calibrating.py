@@ -213,9 +213,7 @@ def test_a_choice_gets_new_labels_and_a_score_keeps_its_own(work, con):
 
 def test_a_cascade_is_corrected_for_each_engine_and_escalates_the_same_rows(work, engine):
     work.rows(engine_rows(400, sureness=4)[0])
-    work.spec(
-        questions={"urgent": GOLDEN_URGENT | {"act": 0.99, "escalate": {"model": "jev-1.15.0"}}}
-    )
+    work.spec(questions={"urgent": GOLDEN_URGENT | {"act": 0.99, "escalate": {"model": "jev-1.15.0"}}})
     work.hunch("run")
     asked = len(engine.calls)
     result = work.hunch("calibrate", "--accuracy", "0.7")

@@ -4,6 +4,7 @@ model: local:google/flan-t5-base
 source: ../seeds/messages.csv
 key: id
 state: message
+calibration: triage.calibration.json
 
 questions:
   team:
@@ -15,7 +16,7 @@ questions:
       returns: Sending back or exchanging an item that is faulty, damaged, unwanted or the wrong size
       account: Logging in, passwords, profile settings, privacy and closing an account
       product: Questions about the features, materials, sizing and stock of outdoor gear and clothing
-    act: 0.7
+    act: 0.8
     gold: gold_team
   wants_refund:
     type: noul
@@ -34,6 +35,6 @@ questions:
 
 # Each limit sits a little short of what the local model measures. `dbt build` and `hunch test` both enforce them.
 tests:
-  team: {min_accuracy: 0.8, min_act_accuracy: 0.9, max_calibration_error: 0.25}
-  wants_refund: {min_auroc: 0.95, min_act_accuracy: 0.9, max_calibration_error: 0.15}
-  wants_to_cancel: {min_auroc: 0.95, min_act_accuracy: 0.9, max_calibration_error: 0.15}
+  team: {min_accuracy: 0.8, min_act_accuracy: 0.9, max_calibration_error: 0.08}
+  wants_refund: {min_auroc: 0.95, min_act_accuracy: 0.9, max_calibration_error: 0.08}
+  wants_to_cancel: {min_auroc: 0.95, min_act_accuracy: 0.9, max_calibration_error: 0.08}
