@@ -3,7 +3,6 @@
 python -m benchmarks.calibration DATA_FOLDER
 """
 
-import csv
 import json
 import sys
 from itertools import product
@@ -13,6 +12,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
+from benchmarks.tasks import read_rows
 from hunch_duckdb import load
 from hunch_duckdb.measure.calibration_fit import GoldRows, fit_correction
 from hunch_duckdb.measure.macros import Macros
@@ -24,15 +24,11 @@ con, macros = duckdb.connect(), Macros()
 
 
 def tasks(data):
-    def read(path):
-        with path.open(newline="", encoding="utf-8") as file:
-            return list(csv.DictReader(file))
-
     for name in TASKS:
         task = json.loads((data / "tasks" / name / "task.json").read_bytes())
         question = {key: task[key] for key in ("type", "instructions", "criteria") if key in task}
-        yield name, question, task["state"], read(data / "tasks" / name / "rows.csv"), "gold"
-    rows = read(data / "banking77/test.csv")
+        yield name, question, task["state"], read_rows(data / "tasks" / name / "rows.csv"), "gold"
+    rows = read_rows(data / "banking77/test.csv")
     options = dict.fromkeys(row["gold_intent"] for row in rows)
     question = {"type": "choice", "instructions": "What does the customer want?", "criteria": options}
     yield "banking77", question, ["text"], rows, "gold_intent"

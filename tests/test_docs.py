@@ -63,7 +63,7 @@ def wording(lines):
 
 def in_the_support_example():
     DbtProject.copy(SUPPORT, Path.cwd())
-    keep_rows(Path("seeds/messages.csv"), 100, 266)  # A page quotes row 266.
+    keep_rows(Path("seeds/messages.csv"), 100)
     identity = "-c user.name=test -c user.email=test@example.com -c commit.gpgsign=false"
     shell(f"git init -q && git add . && git {identity} commit -qm Start")
 
