@@ -23,6 +23,7 @@ from hunch_duckdb.review.exporting import check_destination, export_sheet
 from hunch_duckdb.review.importing import import_sheet
 from hunch_duckdb.review.queue import JudgmentQueue, judgment_queues, review_queue
 from hunch_duckdb.review.returned import ReturnedSheet
+from hunch_duckdb.review.sampling import sampled_to
 from hunch_duckdb.review.summary import skipped_note, summarise
 from hunch_duckdb.review.walk import Walk
 
@@ -117,10 +118,10 @@ def command(
 
 
 @contextmanager
-def _open_queues(session: Session, against: str | None) -> Iterator[list[JudgmentQueue]]:
+def _open_queues(session: Session, against: str | None, sample_end: int = 0) -> Iterator[list[JudgmentQueue]]:
     project = session.pipeline.project
     old = open_against(session.path, against, session.node) if against else None
-    datasets = session.datasets()
+    datasets = [sampled_to(each, sample_end) for each in session.datasets()]
     with command_run(session.pipeline, session.on_error) as run:
         judged = judge_both(datasets, old, project, run, keep_distribution=True)
     if run.tally.saved:
@@ -163,7 +164,7 @@ def _import(session: Session, sheet: ReturnedSheet, against: str | None, reviewe
         raise ArgumentError(
             f"{sheet.path} was exported from the judgment {exported}, which {session.path} lacks."
         )
-    with _open_queues(replace(session, node=name, sample=sheet.stamp.sample or None), against) as queues:
+    with _open_queues(replace(session, node=name, sample=None), against, sheet.stamp.sample_end) as queues:
         imported = import_sheet(queues[0], sheet, reviewer or getpass.getuser(), is_named=bool(reviewer))
         for warning in imported.warnings:
             complain(warning)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from hunch_duckdb.errors import ArgumentError
 from hunch_duckdb.files import digest, write_atomically, writing
 from hunch_duckdb.measure.reviews import reviews_path, spreadsheet_safe
 from hunch_duckdb.review.queue import Item, JudgmentQueue
+from hunch_duckdb.review.sampling import sample_end
 from hunch_duckdb.review.sheet import (
     REFERENCE,
     Column,
@@ -23,6 +25,10 @@ from hunch_duckdb.review.votes import disagreement
 from hunch_duckdb.review.workbook import as_workbook
 from hunch_duckdb.sources.location import would_read
 from hunch_duckdb.spec.project import ROW_NUMBER
+
+# A spreadsheet that expects semicolons or tabs starts a cell after one, or after a line break, quoted or not.
+# A dash or the like is left alone unless it could call something, because lists are written with them.
+_INNER_FORMULA = re.compile(r"""(?<=[;\t\n])(?=[ "]*(?:=|[@+-][^;\t\n]*[(|]))""")
 
 
 def check_destination(path: Path) -> None:
@@ -49,7 +55,7 @@ def export_sheet(
     texts = dict(list({item.state_hash: item for item in waiting}.items())[:limit])
     # An audit that the limit cuts short ends at the first row that is left out.
     audits = min([audits, *(i.draw - 1 for i in waiting if i.kind == "audit" and i.state_hash not in texts)])
-    stamp = Stamp(judgment.name, audits, len(texts), dataset.source.num_rows, dataset.sample or 0)
+    stamp = Stamp(judgment.name, audits, len(texts), dataset.source.num_rows, sample_end(dataset))
     columns = [
         each for each in columns_of(judgment) if name in (None, each.name, *(q.name for q in each.questions))
     ]
@@ -120,6 +126,8 @@ def _tag(queue: JudgmentQueue, column: Column, state_hash: str) -> str:
 
 def _as_csv(queue: JudgmentQueue, table: list[list[str]]) -> bytes:
     text = io.StringIO()
-    csv.writer(text).writerows(spreadsheet_safe(queue.evaluation.db.con, table))
+    table = [[_INNER_FORMULA.sub("'", cell) for cell in row] for row in table]
+    # Quotes keep a text in one cell for a spreadsheet that splits at semicolons as well as commas.
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(spreadsheet_safe(queue.evaluation.db.con, table))
     # Without the byte order mark, Excel reads UTF-8 as a local code page.
     return text.getvalue().encode("utf-8-sig")

@@ -71,6 +71,8 @@ class _Import:
             self._items[item.question.name].setdefault(item.state_hash, []).append(self._as_exported(item))
             self._found[item.state_hash] = item
         self._problems: list[tuple[int, str]] = []
+        self._asks_reviewer = any(loosely(each.name) == "reviewer" for each in columns_of(queue.judgment))
+        """Whether the column of that name holds a question's answers, and so not people's names."""
         self._corrections = 0
         self._result = Imported()
 
@@ -145,9 +147,7 @@ class _Import:
             if settles is None:
                 stale += [row] * (name in row.cells)
                 continue
-            reviewer = (
-                row.cells.get("reviewer", [self._reviewer])[0] if name != "reviewer" else self._reviewer
-            )
+            reviewer = self._reviewer_of(row)
             for cell in row.cells.get(name, ()):
                 if (meaning := meanings[cell]) is None:
                     self._report(number, column.name, self._complaint(column, cell))
@@ -159,6 +159,11 @@ class _Import:
                 f"There is no column called {column.name}, so that question has no answers."
             )
         return dict(answers)
+
+    def _reviewer_of(self, row: SheetRow) -> str:
+        if "reviewer" not in row.cells or self._asks_reviewer:
+            return self._reviewer
+        return row.cells["reviewer"][0]
 
     def _meanings(self, column: Column, cells: set[str]) -> dict[str, _Meaning | None]:
         """Cells are read as gold is. None is for one that cannot be."""
@@ -194,8 +199,8 @@ class _Import:
     ) -> Iterator[Verdict]:
         items = self._items[question.name]
         for text, by_reviewer in answers.items():
-            for reviewer, answer in by_reviewer.items():
-                yield from self._new_verdicts(column, items.get(text, []), answer, reviewer)
+            for n, (reviewer, answer) in enumerate(by_reviewer.items()):
+                yield from self._new_verdicts(column, items.get(text, []), answer, reviewer, is_first=not n)
         # Rows deleted from the sheet are blank too. If none was, an absent row is new in the source.
         has_lost_rows = len(self._texts) < self._sheet.stamp.rows
         audits = audits_in_order(item for copies in items.values() for item in copies)
@@ -208,7 +213,7 @@ class _Import:
         )
 
     def _new_verdicts(
-        self, column: Column, copies: list[Item], answer: _Answer, reviewer: str
+        self, column: Column, copies: list[Item], answer: _Answer, reviewer: str, *, is_first: bool
     ) -> Iterator[Verdict]:
         if not copies:
             return
@@ -234,7 +239,7 @@ class _Import:
         lines = [each for each in copies if each.kind == "audit" and each.reviewed_as != "audit"]
         if not is_repeat:
             # Only a sheet that was exported for it, with nothing said since, settles a disagreement.
-            if answer.settles == len(votes) and disagreement(votes, question.name):
+            if is_first and answer.settles == len(votes) and disagreement(votes, question.name):
                 lines.append(replace(first, kind="contested", drawn_from=None))
             else:
                 lines = [replace(each, kind="extra") if each.kind == "contested" else each for each in copies]

@@ -92,7 +92,7 @@ class _Page:
         try:
             given = await request.json()
             position, action, option = given["position"], str(given["action"]), int(given.get("option", -1))
-        except (ValueError, TypeError, LookupError):
+        except (ValueError, TypeError, LookupError, OverflowError):
             return web.json_response({"error": "The request cannot be read."}, status=400)
         walk = self._walk
         if position != len(walk.passed):

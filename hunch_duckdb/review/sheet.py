@@ -30,7 +30,7 @@ class Stamp(NamedTuple):
     audits: int
     rows: int
     source_rows: int
-    sample: int
+    sample_end: int
 
 
 class Reference(NamedTuple):

@@ -5,7 +5,12 @@
 {% macro reviewer_agreement() %}{{ return(adapter.dispatch("reviewer_agreement", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
 {% macro default__reviewer_agreement(reviews) -%}
 with votes as (
-    select qid, state_hash, arg_max(if(verdict in ('ambiguous', 'needs_context'), '', lower(trim(label))), line) as label
+    select
+        qid,
+        state_hash,
+        arg_max(
+            if(verdict in ('ambiguous', 'needs_context'), [], list_sort(string_split(lower(trim(label)), '|'))), line
+        ) as label
     from {{ reviews }}
     where verdict <> 'skipped' and kind <> 'contested'
     group by qid, state_hash, lower(reviewer)

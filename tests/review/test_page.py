@@ -51,6 +51,9 @@ def test_only_the_page_itself_may_read_or_save(work):
 
         client.headers["Origin"] = origin
         wrong = [[], verdict | {"option": 2}, verdict | {"action": "both"}]
+        assert (
+            client.post("state", content='{"position":0,"action":"pick","option":1e999}').status_code == 400
+        )
         assert [client.post("state", json=each).status_code for each in wrong] == [400, 422, 422]
         said = [client.post("state", json=verdict).json()["said"] for _ in range(2)]
         assert (said[0], "another tab" in said[1], len(work.verdicts)) == ("Saved: yes", True, 1)

@@ -150,6 +150,44 @@ def test_an_import_keeps_to_the_exports_sample_and_limit(work, engine):
     assert len(engine.calls) == 20
 
 
+def test_a_sample_is_found_again_after_the_source_has_grown(work, engine):
+    work.rows([("p=0.9", "")] * 100)
+    work.spec(questions={"urgent": URGENT})
+    rows = answered(exported(work, "--sample", "20"), *["yes"] * 20)
+    work.rows([("p=0.9", "")] * 200)
+    assert "Saved 20 verdicts" in imported(work, rows).output
+    assert len(engine.calls) < 60
+
+
+def test_no_formula_appears_whichever_separator_a_spreadsheet_expects(work):
+    texts = ["a;=1+1;b", "a\t=1+1", "a\n=1+1", 'a; "+SUM(1)', "a; b\n- milk\n- tea"]
+    with Path("rows.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([("id", "body"), *enumerate(texts)])
+    work.spec(questions={"urgent": URGENT})
+    rows = exported(work)
+    assert texts[-1] in [row["body"] for row in rows]
+    saved = Path("q.csv").read_text(encoding="utf-8")
+    assert not [cell for cell in re.split("[,;\t\n]", saved) if cell.lstrip(' "').startswith(("=", "+"))]
+    assert '"a;\'=1+1;b"' in saved
+    assert "Saved 5 verdicts" in imported(work, answered(rows, *["yes"] * 5)).output
+
+
+def test_a_question_called_reviewer_does_not_name_the_reviewer(work):
+    work.rows([("text", "")])
+    work.spec(questions={"reviewer": URGENT, "intent": INTENT})
+    imported(work, [exported(work)[0] | {"reviewer": "yes", "intent": "card"}], "--reviewer", "ann")
+    assert [each["reviewer"] for each in work.verdicts] == ["ann", "ann"]
+
+
+def test_reviewers_who_accept_the_same_two_labels_agree_in_any_order(work):
+    work.rows([("pick=card", "top_up")])
+    work.spec(questions={"intent": INTENT | {"gold": "gold"}})
+    rows = answered(exported(work), "card|top_up", column="intent")
+    work.hunch("review", "--reviewer", "ann", keys="b")
+    assert work.verdicts[0]["label"] == "top_up|card"
+    assert "agree on 1 of 1" in flat(imported(work, rows, "--reviewer", "bo"))
+
+
 def test_reviewers_are_compared_and_their_disagreements_are_queued_until_settled(work):
     work.rows([("p=0.9", "yes")] * 4)
     work.spec(questions={"urgent": GOLDEN_URGENT})
@@ -179,6 +217,18 @@ def test_reviewers_are_compared_and_their_disagreements_are_queued_until_settled
         joined = macros.rows(con, "with_reviews", "range(1, 5)", reviews, "urgent", key="range")
     found = sorted((row["review"]["label"], row["review"]["kind"]) for row in joined)
     assert found == [("no", "audit"), *[("yes", "audit")] * 3]
+
+
+def test_two_reviewers_who_still_disagree_in_one_sheet_settle_nothing(work):
+    def disagree(row):
+        return [row | {"urgent": "yes", "reviewer": "ann"}, row | {"urgent": "no", "reviewer": "bo"}]
+
+    work.rows([("p=0.9", "")])
+    work.spec(questions={"urgent": URGENT})
+    for _ in range(2):
+        rows = disagree(*exported(work))
+        assert "1 disagreement queued" in imported(work, rows).output
+    assert "Nothing new" in imported(work, rows).output
 
 
 def test_each_judgment_gets_a_sheet_of_its_own(work):
