@@ -74,7 +74,8 @@ def coverage(trials=2000, rows=1000):
             "t", pa.table({"g": trial, "y": said * 1.0, "gold": pa.array(truth, mask=place >= gold_rows)})
         )
         shares = macros.render("shares", "t", p_yes="y", gold="gold", group_by_columns="g")
-        query = f"select avg(({share} between low and high)::int), avg(high - low) from ({shares}) where label = 'yes'"
+        summary = f"avg(({share} between low and high)::int), avg(high - low)"
+        query = f"select {summary} from ({shares}) where label = 'yes'"
         [found[share, gold_rows, sensitivity, specificity]] = con.sql(query).fetchall()
     print("share, gold rows, sensitivity, specificity: coverage, width")
     for setting, figures in found.items():

@@ -77,7 +77,7 @@ class DbtProject:
         return duckdb.connect(self.folder / database)
 
 
-def keep_rows(path, count, *others):
+def keep_rows(path, count):
     """The default engine takes a minute for all of the support example."""
     lines = path.read_text(encoding="utf-8").splitlines(keepends=True)
-    path.write_text("".join(lines[n] for n in [*range(count + 1), *others]), encoding="utf-8")
+    path.write_text("".join(lines[: count + 1]), encoding="utf-8")

@@ -85,7 +85,11 @@ def _scaling(gold: GoldRows, labels: Sequence[str], floors: Sequence[float]) -> 
 
 def _curve(p: Values, observed: Mask, weight: Values) -> Curve:
     """Logistic regression on the log-odds (Platt scaling), with a slope of its own between each two bends."""
-    bends = np.quantile(p, _BENDS_AT, weights=weight, method="inverted_cdf")
+    # An engine that rounds gives many a 0 or 1, where a bend would be wasted.
+    inner = (p > 0) & (p < 1)
+    bends = (
+        np.quantile(p[inner], _BENDS_AT, weights=weight[inner], method="inverted_cdf") if inner.any() else ()
+    )
     stated = np.unique([0, *map(_rounded, bends), 1])
 
     def logits(parameters: Values, floor: float, of: Values) -> tuple[Values, Values]:
