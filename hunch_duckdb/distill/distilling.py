@@ -28,6 +28,7 @@ from hunch_duckdb.measure.database import MetricsDatabase
 from hunch_duckdb.measure.preflight import warn_of_missing_gold
 from hunch_duckdb.measure.reviews import reviews_path
 from hunch_duckdb.pipeline.loading import pipeline_for
+from hunch_duckdb.pipeline.pipeline import Pipeline
 from hunch_duckdb.spec.models import DEFAULT_MODEL
 from hunch_duckdb.spec.project import Judgment, Project
 from hunch_duckdb.store.location import find_store
@@ -86,8 +87,8 @@ class Distiller:
         self._in_use = bool(
             earlier and earlier.resolve() == self._folder.resolve() != judgment.base.resolve()
         )
-        self._judgment, judgments = judgment, {**project.judgments, judgment.name: judgment}
-        self._pipeline = pipeline_for(replace(project, judgments=judgments), None)
+        self._project, self._judgment = project, judgment
+        self._pipeline = self._pipeline_with(judgment)
 
     def from_stored(self, kind: Kind | None, holdout: float | None = None) -> Distilled:
         """Nothing is asked. An earlier student is trained again as the kind that it was."""
@@ -147,9 +148,15 @@ class Distiller:
             )
         if self._apply:
             require_editable(self._judgment, self._folder, promising=promising)
-        [dataset] = open_datasets(self._pipeline, source=self._source)
+        # A promise is about the teacher's own answers, before any calibration corrects them.
+        judgment = replace(self._judgment, calibration=None) if promising else self._judgment
+        [dataset] = open_datasets(self._pipeline_with(judgment), source=self._source)
         warn_of_missing_gold(dataset)
-        return build_training_set(dataset, self._judgment, imitate=promising, with_gold=with_gold)
+        return build_training_set(dataset, judgment, imitate=promising, with_gold=with_gold)
+
+    def _pipeline_with(self, judgment: Judgment) -> Pipeline:
+        judgments = {**self._project.judgments, judgment.name: judgment}
+        return pipeline_for(replace(self._project, judgments=judgments), None)
 
     def _write(
         self,
@@ -181,6 +188,11 @@ class Distiller:
             spec = apply_student(judgment, folder, cascade)
         elif (cascade or judgment.upstream) and find_store(folder.resolve()) != store:
             log.warning("%s will not find the stored answers. Set HUNCH_STORE=%s", spec, store)
+        if judgment.spec.calibration:
+            log.warning(
+                "%s was fitted to another engine, so %s does not use it. Run `hunch calibrate` on that spec.",
+                *(judgment.spec.calibration, spec),
+            )
         kind, rows = trained.manifest.student, len(trained.rows)
         return Distilled(kind, {}, speed, folder, spec, rows, len(held), 0, grades, cascade, None, 0)
 

@@ -85,6 +85,10 @@ def _edit(judgment: Judgment, folder: Path, escalations: Mapping[str, Any], *, d
     assert judgment.file
     model = f"distilled:{Path(os.path.relpath(folder.resolve(), judgment.base)).as_posix()}"
     values: dict[Place, Any] = {("questions", name, "escalate"): each for name, each in escalations.items()}
+    if (
+        judgment.spec.calibration
+    ):  # It corrects another engine, and a spec whose calibration is stale is refused.
+        values[("calibration",)] = None
     if not os.access(judgment.file, os.W_OK) or not is_writable(judgment.file.parent):
         raise HunchError(f"Cannot write {judgment.label}. Make it writable, or leave out --apply.")
     set_values(judgment.file, {("model",): model, **values}, dry_run=dry_run)
@@ -102,6 +106,7 @@ def _escalations(cascade: Cascade | None, teacher: str) -> dict[str, dict[str, A
 
 def _use_student(spec: dict[str, Any], cascade: Cascade | None) -> None:
     teacher, spec["model"] = spec["model"], "distilled:."
+    spec.pop("calibration", None)
     for question in spec["questions"].values():
         (question.get("escalate") or {}).pop("agreement", None)  # It was promised of another student.
     for name, escalate in _escalations(cascade, teacher).items():
@@ -115,6 +120,8 @@ def _moved(judgment: Judgment, folder: Path) -> dict[str, Any]:
     path, model = partial(_moved_path, judgment, folder), partial(_moved_model, judgment, folder)
     spec = {"judgment": judgment.name, **data, "model": model(judgment.spec.model)}
     spec["reviews"] = path(os.path.relpath(reviews_path(judgment), judgment.base))
+    if judgment.spec.calibration:
+        spec["calibration"] = path(judgment.spec.calibration)
     if (source := judgment.spec.source) and not judgment.upstream:
         call = re.fullmatch(r"(\w+)\(\s*(.*)\)", source.strip(), re.DOTALL)
         spec["source"] = f"{call[1]}({path(call[2])})" if call else path(source)

@@ -1,6 +1,7 @@
 """The check that a cascade still agrees with its teacher as often as `escalate` promises."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -30,6 +31,11 @@ def ask_teacher(
     if not promised:
         return {}
     assert run.as_new_rows, "otherwise the teacher's stored answers would be compared with themselves"
+    # The promise is about the engines' own answers, before any calibration corrects them.
+    judgment, batches = (
+        replace(judgment, calibration=None),
+        [_uncorrected(each, judgment) for each in batches],
+    )
     outcomes = [batch.outcomes[judgment.name] for batch in batches]
     sent = [outcome.states for outcome in outcomes if outcome.states is not None]
     reached = np.flatnonzero(np.concatenate([outcome.reached for outcome in outcomes]))
@@ -56,6 +62,12 @@ def ask_teacher(
             columns[f"teacher_{n}"] = taught[escalate.model].field(question.name)
         compared[name] = pa.table(columns)
     return compared
+
+
+def _uncorrected(batch: JudgedBatch, judgment: Judgment) -> JudgedBatch:
+    outcome = batch.outcomes[judgment.name]
+    raw = {name: each.raw or each for name, each in outcome.decisions.items()}
+    return replace(batch, outcomes=batch.outcomes | {judgment.name: replace(outcome, decisions=raw)})
 
 
 def check_agreement(

@@ -186,6 +186,17 @@ def test_it_works_with_gold_redaction_repeats_failures_and_every_type(engine):
     assert "on 40 rows" in " ".join(hunch("test", path).split())
 
 
+def test_a_calibration_of_the_teacher_is_switched_off_until_it_is_fitted_again(engine):
+    engine.odds = lambda text, question: 0.5 * teacher(text, question) + 0.45
+    source = [row | {"gold": "yes" if teacher(row["body"], URGENT) else "no"} for row in rows(400)]
+    hunch("calibrate", path := saved(source, questions={"urgent": URGENT | {"gold": "gold"}}))
+    assert load(path).project.last.calibration
+    assert "hunch calibrate" in hunch("distill", path, "--budget", 1, "--agreement", 0.9, "--apply", *FAST)
+    assert [load(each).project.last.calibration for each in (path, "students/t/t.yml")] == [None, None]
+    hunch("calibrate", path)
+    assert load(path).project.last.questions["urgent"].agreement == 0.9
+
+
 def test_a_free_engine_teaches_too(engine):
     path = saved(messages(300), model="local:minilm", questions={"team": TEAM})
     output = hunch("distill", path, "--budget", 0, "--agreement", 0.9, "--apply", *FAST)
