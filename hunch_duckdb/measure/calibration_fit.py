@@ -48,7 +48,8 @@ def fit_correction(question: Question, gold: GoldRows) -> Fit:
         known = gold.accepted.any(axis=1)
         scaling = _scaling(gold.only(known), question.labels, _FLOORS)
         # The scaling is too sure of the rows that it was fitted to, so the curve must see it on others.
-        for held in np.equal.outer(range(FOLDS), rows % FOLDS):
+        for fold in range(FOLDS):
+            held: Mask = rows % FOLDS == fold
             without = _scaling(gold.only(known & ~held), question.labels, [scaling.floor])
             odds[held] = scaled(odds[held], without, question.labels)
         label = odds.argmax(axis=1).astype(np.int32)

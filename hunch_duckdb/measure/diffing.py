@@ -63,7 +63,7 @@ def judge_both(
             both.append(Sides(dataset, batches, side, before))
         return both
 
-    return run.within_cap(ask, lambda both: check_gold(each.new for each in both))
+    return replace(run, as_new_rows=True).within_cap(ask, lambda both: check_gold(each.new for each in both))
 
 
 def diff_datasets(
@@ -80,7 +80,6 @@ def diff_datasets(
     """`against` says where the old specs came from. `limit` is how many flips to list for each question."""
     pairs = pair_judgments(old, new)
     compared = [each for each in datasets if pairs.keys() & each.pipeline.project.judgments.keys()]
-    run = replace(run, as_new_rows=True)
     compared = [only_gold(each, run) for each in compared] if gold_only else compared
     keep_distribution = any(q.type != "noul" for j in new.judgments.values() for q in j.questions.values())
     judgments: dict[str, JudgmentDiff] = {}

@@ -81,7 +81,12 @@ class _File:
 
     def line(self, cells: Sequence[str]) -> str:
         named, text = dict(zip(COLUMNS, cells, strict=True)), io.StringIO()
-        csv.writer(text, delimiter=self.delimiter).writerow(named.get(name, "") for name in self.names)
+        # A spreadsheet that expects another separator would start a formula after it, unless it is quoted.
+        is_risky = any(re.search("[,;\t] *[=@+-]", cell) for cell in cells)
+        writer = csv.writer(
+            text, delimiter=self.delimiter, quoting=csv.QUOTE_ALL if is_risky else csv.QUOTE_MINIMAL
+        )
+        writer.writerow(named.get(name, "") for name in self.names)
         return text.getvalue().removesuffix("\r\n") + self.line_end
 
     def save(self, text: str) -> None:

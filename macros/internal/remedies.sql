@@ -21,3 +21,8 @@
         when regexp_matches(reason, '^[0-9,]+ failed answer') then {{ hunch._text(". Ask again with `hunch run " ~ spec ~ "` or `dbt build`.") }}
     end
 {%- endmacro %}
+
+
+{% macro _without_remedy(message) -%}
+    regexp_replace({{ message }}, '\. (Run|Try|Add|Ask) [^`]*`hunch .*', '')
+{%- endmacro %}

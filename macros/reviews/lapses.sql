@@ -82,10 +82,13 @@
             when _lapsed = 0 then _now.message
             when _now.passed and not _then.passed then concat(
                 _now."check", ' is met only because ', {{ hunch._counted("_lapsed", "verdict") }},
-                ' lapsed when the text, a key or a name changed. Before that, ', _then.message,
+                ' lapsed when the text, a key or a name changed. Before that, ', {{ hunch._without_remedy("_then.message") }},
                 '. Run `hunch review` to give them again, or delete their lines from the review file.'
             )
-            else _now.message || '; ' || {{ hunch._counted("_lapsed", "lapsed verdict") }}
+            else concat(
+                {{ hunch._without_remedy("_now.message") }}, '; ', {{ hunch._counted("_lapsed", "lapsed verdict") }},
+                _now.message[length({{ hunch._without_remedy("_now.message") }}) + 1:]
+            )
         end as message
     )
     from ({{ checked }}) as _now, ({{ with_lapsed }}) as _then, ({{ lapsed }}) as _counted(_lapsed)
