@@ -4,10 +4,10 @@ import click
 
 from hunch_duckdb.cli import options
 from hunch_duckdb.cli.session import command_run
-from hunch_duckdb.cli.terminal import say, say_wrapped, show, shown_path
+from hunch_duckdb.cli.terminal import say, show, shown_path
 from hunch_duckdb.datasets.dataset import open_datasets
 from hunch_duckdb.dbt.generated import sync_after_edit
-from hunch_duckdb.errors import ArgumentError, suggest
+from hunch_duckdb.errors import ArgumentError, HunchError, suggest
 from hunch_duckdb.measure.calibrating import calibrate_datasets, save
 from hunch_duckdb.pipeline.checks import load_project
 from hunch_duckdb.pipeline.loading import pipeline_for
@@ -24,10 +24,16 @@ from hunch_duckdb.reporting.calibration import as_terminal
     help="Also set the lowest act that keeps this accuracy with 95% confidence.",
 )
 @click.option("--question", metavar="NAME", help="Only this question. The others keep what they have.")
+@click.option("--node", metavar="JUDGMENT", help="Only this judgment of a folder.")
 @options.source
 @options.max_cost
 def command(
-    path: Path, accuracy: float | None, question: str | None, source: str | None, max_cost: float | None
+    path: Path,
+    accuracy: float | None,
+    question: str | None,
+    node: str | None,
+    source: str | None,
+    max_cost: float | None,
 ) -> None:
     """Correct each question's probabilities from gold and reviews.
 
@@ -40,24 +46,27 @@ def command(
       hunch calibrate hunch/triage.yml --accuracy 0.95
     """
     project = load_project(path, read=None)
+    project = project.only(node) if node else project
     names = [name for each in project.judgments.values() for name in (*each.multis, *each.questions)]
     if question and question not in names:
         raise ArgumentError(f"There is no question named {question!r}. {suggest(question, names)}")
     pipeline = pipeline_for(project, Budget(max_cost, name="--max-cost"))
     datasets = open_datasets(pipeline, source=source)
     with command_run(pipeline) as run:
-        results = calibrate_datasets(datasets, run, accuracy=accuracy, question=question)
+        results = calibrate_datasets(datasets, run, accuracy=accuracy, question=question, node=node)
     show(as_terminal(results))
-    if written := save(results):
-        specs = (each.judgment.file for each in results if each.judgment.file)
-        written += [change.path for spec in specs for change in sync_after_edit(spec)]
+    written = save(results)
     say(f"{run.tally}.")
     say("\n".join(f"Wrote {shown_path(each)}" for each in written) or "Nothing was changed.")
-    fitted = any(attempt.after for each in results for attempt in each.attempts)
-    unreached = any(not advice.act for each in results for advice in each.acts.values())
-    if unreached or not fitted:
-        other = ", or lower --accuracy" if unreached else ""
-        say_wrapped(
-            f"Add gold with `hunch review {project.last.command_path}`{other}.", color="red", bold=True
+    load_project(path)  # This reports a correction that is still stale.
+    for spec in filter(None, (each.judgment.file for each in results if written)):
+        for change in sync_after_edit(spec):
+            say(f"Wrote {shown_path(change.path)}")
+    if not any(attempt.after for each in results for attempt in each.attempts):
+        raise HunchError(
+            f"Nothing could be fitted. Add gold with `hunch review {project.last.command_path}`."
         )
-        raise SystemExit(1)
+    if any(not advice.act for each in results for advice in each.acts.values()):
+        raise HunchError(
+            "--accuracy was not reached for every question. More gold, or a lower one, may reach it."
+        )

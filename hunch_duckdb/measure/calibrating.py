@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hunch_duckdb.datasets.dataset import Dataset
+from hunch_duckdb.display import counted
 from hunch_duckdb.files import refuse_to_overwrite, write_text
 from hunch_duckdb.measure.calibration_fit import GoldRows, fit_correction
 from hunch_duckdb.measure.calibration_sample import calibration_sample
@@ -67,10 +68,16 @@ class Calibrated:
 
 
 def calibrate_datasets(
-    datasets: Sequence[Dataset], run: Run, *, accuracy: float | None = None, question: str | None = None
+    datasets: Sequence[Dataset],
+    run: Run,
+    *,
+    accuracy: float | None = None,
+    question: str | None = None,
+    node: str | None = None,
 ) -> list[Calibrated]:
     """The specs must be loaded uncalibrated. Only rows with gold are asked, and nothing is written."""
-    done: dict[str, Calibrated] = {}
+    done: list[Calibrated] = []
+    calibrations: dict[str, Calibration] = {}
     run = replace(run, as_new_rows=True)
     with MetricsDatabase() as db:
         for dataset in datasets:
@@ -78,10 +85,12 @@ def calibrate_datasets(
             gold = only_gold(dataset, run)
             # Upstream comes first, because its corrected labels decide which rows the next judgment sees.
             for name, judgment in dataset.pipeline.project.judgments.items():
-                if not judgment.spec.union:
-                    above = {each: result.calibration for each, result in done.items()}
-                    done[name] = _Calibrator(db, gold, name, above, run).calibrate(accuracy, question)
-    return list(done.values())
+                calibrations[name] = _earlier(judgment)
+                asks_it = question is None or question in (*judgment.questions, *judgment.multis)
+                if asks_it and node in (None, name) and not judgment.spec.union:
+                    done.append(_Calibrator(db, gold, name, calibrations, run).calibrate(accuracy, question))
+                    calibrations[name] = done[-1].calibration
+    return done
 
 
 def save(results: Sequence[Calibrated]) -> list[Path]:
@@ -113,9 +122,10 @@ class _Calibrator:
     """One judgment. Its arrays have an entry for each of the dataset's rows with gold."""
 
     def __init__(
-        self, db: MetricsDatabase, gold: Dataset, name: str, above: Mapping[str, Calibration], run: Run
+        self, db: MetricsDatabase, gold: Dataset, name: str, calibrations: Mapping[str, Calibration], run: Run
     ) -> None:
-        self._db, self._gold, self._name, self._above, self._run = db, gold, name, above, run
+        self._db, self._gold, self._name, self._run = db, gold, name, run
+        self._earlier, self._above = calibrations[name], {n: c for n, c in calibrations.items() if n != name}
         self._raw = self._judged(None)
         self._judgment = judgment = self._raw[0].project.last
         whole = replace(self._with(None), only=None)
@@ -123,10 +133,14 @@ class _Calibrator:
         evaluation.check_gold(judgment := evaluation.project.last)
         table = evaluation.without(learned_rows(whole.pipeline, judgment, evaluation.batches))
         subjects = (each for each in evaluation.subjects(judgment) if each.type != "metric")
+        self._lapsed = {
+            question: count for (owner, question), count in evaluation.lapsed.items() if owner == name
+        }
+        evaluation.warn_of_lapses(judgment)
         positions = pa.array(np.flatnonzero(np.asarray(gold.only)))
         self._samples: dict[str, pa.Table] = {}
         for subject in subjects:
-            sample = calibration_sample(evaluation, table, judgment, subject)
+            sample = calibration_sample(db, table, subject)
             self._samples[subject.name] = sample.take(pc.index_in(positions, sample["_n"].combine_chunks()))
         outcomes = [batch.outcomes[name] for batch in self._raw]
         self._numbers = np.concatenate(
@@ -134,7 +148,7 @@ class _Calibrator:
         )
 
     def calibrate(self, accuracy: float | None, only: str | None) -> Calibrated:
-        judgment, earlier = self._judgment, self._earlier()
+        judgment, earlier = self._judgment, self._earlier
         questions = [each for each in judgment.questions.values() if only in (None, each.name, each.multi)]
         attempts: list[Attempt] = []
         tried: dict[int, tuple[Correction, Mask]] = {}
@@ -146,16 +160,20 @@ class _Calibrator:
                 )
                 if not attempts[-1].reason:
                     tried[len(attempts) - 1] = self._fit(question, model, gold, self._numbers[rows]), rows
-        # Where nothing was fitted, as when today's source lacks that gold, an earlier correction stays.
         refitted = {(each.question, each.model) for each, _ in tried.values()}
-        kept = [
-            c
-            for c in earlier.corrections
-            if is_current(c, judgment) and (c.question, c.model) not in refitted
-        ]
+
+        def stays(old: Correction) -> bool:
+            """A stale one stays, for lint to report, until its question is fitted again or gone."""
+            if is_current(old, judgment):
+                return (old.question, old.model) not in refitted
+            is_gone = only is None and old.question not in judgment.questions
+            return not is_gone and old.question not in dict(refitted)
+
+        kept = list(filter(stays, earlier.corrections))
         for attempt in attempts:
             attempt.kept = any(
-                (each.question, each.model) == (attempt.question, attempt.model) for each in kept
+                (c.question, c.model) == (attempt.question, attempt.model) and is_current(c, judgment)
+                for c in kept
             )
         numbers = [self._numbers[rows] for _, rows in tried.values()]
         fitted = np.concatenate([np.frombuffer(earlier.fitted_bytes if kept else b"", ">u4"), *numbers])
@@ -168,7 +186,8 @@ class _Calibrator:
             for n, (each, rows) in tried.items()
             if (new := self._if_it_helps(attempts[n], each, rows, after))
         ]
-        kept.sort(key=lambda each: list(judgment.questions).index(each.question))
+        order = {name: n for n, name in enumerate(judgment.questions)}
+        kept.sort(key=lambda each: order.get(each.question, len(order)))
         result = Calibrated(judgment, _calibration(kept, trial.fitted_rows if kept else ""), attempts)
         if accuracy:
             result.acts = dict(self._acts(questions, self._judged(result.calibration), accuracy))
@@ -186,12 +205,6 @@ class _Calibrator:
             lambda run: judge_dataset(dataset, run, keep_distribution=True),
             lambda batches: check_gold([batches]),
         )
-
-    def _earlier(self) -> Calibration:
-        with suppress(OSError, ValueError):  # One that cannot be read is replaced.
-            if name := self._judgment.spec.calibration:
-                return Calibration.from_bytes((self._judgment.base / name).read_bytes())
-        return _calibration([], "")
 
     def _gold_rows(self, question: Question, model: str) -> tuple[Mask, GoldRows]:
         sample = self._samples[question.name]
@@ -269,7 +282,8 @@ class _Calibrator:
         # A fit to noise seldom lowers the Brier score by a hundredth of itself on rows that it left out.
         is_truer = new.calibration_error < old.calibration_error and new.brier < 0.99 * old.brier
         is_righter = change["improved"] and new.accuracy > old.accuracy
-        attempt.kept = bool(is_righter or (is_truer and not change["regressed"]))
+        is_wronger = change["regressed"] and new.accuracy < old.accuracy
+        attempt.kept = bool(is_righter or (is_truer and not is_wronger))
         if not attempt.kept:
             attempt.reason = "it would make more labels wrong" if is_truer else "it does not clearly help"
             return None
@@ -288,7 +302,10 @@ class _Calibrator:
         for name in dict.fromkeys(each.multi or each.name for each in questions):
             parts, sample = judgment.multis.get(name) or [judgment.questions[name]], self._samples[name]
             if parts[0].escalate and not parts[0].below:
-                reason = "its `act` also decides what is escalated; give `escalate` a `below` first"
+                reason = "it also decides what is escalated, so first add `below` to its `escalate`"
+                yield name, ActAdvice(None, None, None, None, reason, accuracy)
+            elif lapsed := sum(self._lapsed.get(each.name, 0) for each in parts):
+                reason = f"{counted(lapsed, 'verdict')} lapsed, so first run `hunch review`"
                 yield name, ActAdvice(None, None, None, None, reason, accuracy)
             elif sample["gold"].null_count < len(sample):
                 answers = {each.option: f"_{n}" for n, each in enumerate(parts)}
@@ -308,6 +325,13 @@ class _Calibrator:
                     "act_advice", f"({graded})", as_answer, "'right'", None, "weight", threshold=accuracy
                 )
                 yield name, from_row(ActAdvice, row, limit=accuracy)
+
+
+def _earlier(judgment: Judgment) -> Calibration:
+    with suppress(OSError, ValueError):  # One that cannot be read is replaced.
+        if name := judgment.spec.calibration:
+            return Calibration.from_bytes((judgment.base / name).read_bytes())
+    return _calibration([], "")
 
 
 def _calibration(corrections: Sequence[Correction], fitted_rows: str) -> Calibration:

@@ -2,14 +2,11 @@
 
 import pyarrow as pa
 
-from hunch_duckdb.measure.evaluation import EvaluationTable
-from hunch_duckdb.measure.plan import Subject, weights_of
-from hunch_duckdb.spec.project import Judgment
+from hunch_duckdb.measure.database import MetricsDatabase
+from hunch_duckdb.measure.plan import Subject
 
 
-def calibration_sample(
-    evaluation: EvaluationTable, table: str, judgment: Judgment, subject: Subject
-) -> pa.Table:
+def calibration_sample(db: MetricsDatabase, table: str, subject: Subject) -> pa.Table:
     """Gives `_n`, `gold`, `is_random`, `fit_weight` and `weight`.
 
     Rows in the answer key and audits are random draws. A row that was reviewed because its p was low still
@@ -20,18 +17,17 @@ def calibration_sample(
     The key's mistakes are mostly found where the model disputes them, which flatters the model. So an audit
     that overturns a key on which they agree stands for all the like rows that nobody has looked at.
     """
-    db, weights = evaluation.db, weights_of(judgment)
-    stratum = db.macros.render("_cell", evaluation.mapping.column(weights.by)) if weights else "0"
-    carried = [
-        "_n",
-        f"{stratum} as stratum",
-        f"({subject.random_gold}) is not null as is_drawn",
-        f"lower(({subject.review or 'null::struct(kind text)'}).kind) as kind",
-    ]
-    reviewed = db.macros.render("graded", table, **subject.arguments, group_by_columns=carried)
-    on_key = db.macros.render(
-        "graded", table, **{**subject.arguments, "gold": subject.answer_key}, group_by_columns="_n"
+    review = subject.review or "null::struct(kind text)"
+    table, _ = subject.on_sample(db.macros, table)
+    drawing = (
+        ["_is_drawn as is_drawn", "_spread as spread"]
+        if subject.sampling
+        else ["true as is_drawn", "1 as spread"]
     )
+    carried = ["_n", *drawing, f"lower(({review}).kind) as kind"]
+    reviewed = db.macros.render("graded", table, **subject.arguments, group_by_columns=carried)
+    keyed = {**subject.arguments, "gold": subject.answer_key}
+    on_key = db.macros.render("graded", table, **keyed, group_by_columns="_n")
     return db.con.sql(f"""
         with asked as (
             select
@@ -50,20 +46,18 @@ def calibration_sample(
         sized as (
             select
                 *,
-                count(*) over alike / count(*) filter (is_random) over alike as spread,
                 avg(overturned::integer) filter (agrees) over () as seen,
                 greatest(seen, avg(overturned::integer) filter (agrees and is_audit) over ()) as likely,
                 stated between min(stated) filter (is_uncertain) over ()
                     and max(stated) filter (is_uncertain) over () as in_range
             from asked
-            window alike as (partition by stratum)
         ),
         used as (
             select *, weight * spread * case
                 when overturned then likely / seen when agrees then (1 - likely) / (1 - seen) else 1
             end as fit_weight
             from sized
-            where isfinite(spread) and (is_random or is_uncertain or is_skipped)
+            where is_random or is_uncertain or is_skipped
         )
         select _n, if(is_skipped, null, gold) as gold, is_random, fit_weight, fit_weight * if(
             in_range, sum(if(is_random, fit_weight, 0)) over band / sum(fit_weight) over band, 1

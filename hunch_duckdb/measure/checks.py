@@ -1,5 +1,6 @@
 """Turns a spec's `tests` into queries that give one row each. The CLI and dbt share them."""
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -15,8 +16,7 @@ class Check:
     subject: Subject
     name: str
     thresholds: Thresholds
-    path: str
-    """The spec's, for the command that a failure suggests."""
+    judgment: Judgment
     by: str | None = None
     """The column in each of whose segments it must hold."""
 
@@ -28,23 +28,33 @@ class Check:
     def sql(self, macros: Macros, relation: str) -> str:
         subject = self.subject
         if self.name == "higher":
-            rates = macros.render("rate", relation, **subject.in_segments(self.by or "", "rate"))
-            return macros.render("_higher", rates, *self.thresholds.higher or (), self.path)
+            relation, arguments = subject.call(CHECKS["max_rate"], macros, relation, self.by)
+            rates = macros.render("rate", relation, **arguments)
+            return macros.render("_higher", rates, *self.thresholds.higher or (), self.judgment.command_path)
         checked = self._on(subject, macros, relation)
         if not subject.lapsed or not CHECKS[self.name].needs_gold:
             return checked
         count = f"select count(*) from {relation} where {subject.lapsed.restored}"
         return macros.render("_despite_lapses", checked, self._on(subject.lapsed, macros, relation), count)
 
+    @property
+    def _suggested_command(self) -> dict[str, str]:
+        """A failure suggests calibrating only its own question, so that no other's `act` is changed."""
+        judgment, name = self.judgment, self.subject.name
+        scope = ["--node", judgment.name] if judgment.upstream and not judgment.spec.union else []
+        if self.subject.type != "metric":
+            scope += ["--question", (name in judgment.questions and judgment.questions[name].multi) or name]
+        return {"spec": judgment.command_path, "scope": "".join(f" {shlex.quote(each)}" for each in scope)}
+
     def _is_estimate(self, subject: Subject) -> bool:
         return self.name == "min_accuracy" and subject.review is not None
 
     def _on(self, subject: Subject, macros: Macros, relation: str) -> str:
-        arguments = subject.estimate_arguments if self._is_estimate(subject) else subject.arguments
-        if self.by:
-            arguments = subject.in_segments(self.by, CHECKS[self.name].macro)
-        limit = self.thresholds.limits[self.name]
-        checked = macros.render("check", relation, self.name, limit, spec=self.path, **arguments)
+        rows, arguments = subject.call(CHECKS[self.name], macros, relation, self.by)
+        if self._is_estimate(subject) and not self.by:
+            arguments = subject.estimate_arguments
+        limit, suggested = self.thresholds.limits[self.name], self._suggested_command
+        checked = macros.render("check", rows, self.name, limit, **suggested, **arguments)
         if not self.by:
             return checked
         sizes = segment_sizes(subject, self.by, macros, relation)
@@ -67,4 +77,4 @@ def checks_of(judgment: Judgment, subject: Subject) -> Iterator[Check]:
     if thresholds := judgment.spec.tests.get(subject.name):
         for by in (None, *subject.segments):
             names = [*thresholds.limits, *(["higher"] if by and thresholds.higher else [])]
-            yield from (Check(subject, name, thresholds, judgment.command_path, by) for name in names)
+            yield from (Check(subject, name, thresholds, judgment, by) for name in names)

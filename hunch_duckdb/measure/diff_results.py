@@ -104,6 +104,12 @@ class JudgmentDiff(NameChanges):
     learned_from: int
     models: list[str]
     questions: dict[str, QuestionDiff]
+    multis: dict[str, Drop]
+    """With --max-drop, the drop of each multi as a whole."""
+
+    @property
+    def drops(self) -> dict[str, Drop]:
+        return {name: each.drop for name, each in self.questions.items() if each.drop} | self.multis
 
     @property
     def changes(self) -> dict[str, ChangedQuestion]:

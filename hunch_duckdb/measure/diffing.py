@@ -98,7 +98,7 @@ def diff_datasets(
     for gone in (old.judgments[name] for name in names.removed):
         exposures += (_exposure(gone, each, ["(the whole judgment)"]) for each in gone.spec.exposures)
     changes = [change for each in judgments.values() for change in each.changes.values()]
-    drops = [q.drop for each in judgments.values() for q in each.questions.values() if q.drop]
+    drops = [drop for each in judgments.values() for drop in each.drops.values()]
     incomplete = bool(unpaired) or any(each.reason or each.hidden_by_lapses for each in changes)
     return ProjectDiff(
         **vars(names),
@@ -130,13 +130,15 @@ class _Comparison:
         self._learned |= learned_rows(sides.side.pipeline, old, sides.old)
 
     def run(self) -> JudgmentDiff:
-        subjects = [each for each in self._evaluation.subjects(self._new) if each.name in self._pairs]
+        every = self._evaluation.subjects(self._new)
+        subjects = [each for each in every if each.name in self._pairs]
         return JudgmentDiff(
             **vars(name_changes(self._old.questions, self._new.questions, self._pairs)),
             rows=self._evaluation.size,
             learned_from=int(self._learned.sum()),
             models=[engines_of(self._old), engines_of(self._new)],
             questions=dict(zip(self._pairs, in_parallel(self._question, subjects), strict=True)),
+            multis={each.name: drop for each in every if each.type == "multi" and (drop := self._drop(each))},
         )
 
     def _question(self, subject: Subject) -> QuestionDiff:
@@ -148,7 +150,7 @@ class _Comparison:
         without_row = evaluation.rowless.get((self._new.name, name), 0)
         before = answer_column(sides.old, self._old, old_name)
         if before.equals(answer_column(sides.new, self._new, name)) and not any(each.errors for each in new):
-            drop = self._drop(subject, evaluation.without(self._learned, {"_old": before}))
+            drop = self._drop(subject)
             return QuestionDiff(
                 changed=False, regressed=False, failed=0, lapsed=lapsed, without_row=without_row, drop=drop
             )
@@ -191,7 +193,7 @@ class _Comparison:
             lapsed=lapsed,
             without_row=without_row,
             hidden_by_lapses=hidden,
-            drop=self._drop(subject, table),
+            drop=self._drop(subject),
             # Reviews estimate the accuracy of all rows, which the rows with gold alone cannot stand for.
             estimates=self._estimates(table, subject)
             if subject.review and sides.dataset.only is None
@@ -200,19 +202,46 @@ class _Comparison:
             flipped=[from_row(Flip, f, state=evaluation.state(self._new, f["position"])) for f in flips],
         )
 
-    def _drop(self, subject: Subject, table: str) -> Drop | None:
-        old = _deciding_labels(self._old, self._pairs[subject.name])
-        if self._max_drop is None or old == _deciding_labels(self._new, subject.name):
+    def _drop(self, subject: Subject) -> Drop | None:
+        """A multi is gated as a whole too, since small drops in its options add up."""
+        evaluation, sides, db = self._evaluation, self._sides, self._evaluation.db
+        parts = self._new.multis.get(subject.name) or [self._new.questions[subject.name]]
+        if self._max_drop is None or any(each.name not in self._pairs for each in parts):
             return None
-        drops = []
-        # A verdict that has lapsed must not turn a failure into a pass.
-        for each in filter(None, (subject, subject.lapsed)):
-            arguments = {**each.random_arguments, "old_answer": self._old_answer(subject.name)}
-            [row] = self._evaluation.db.rows(
-                "accuracy_drop", table, table, **arguments, threshold=self._max_drop
+        if all(
+            _deciding_labels(self._old, self._pairs[q.name]) == _deciding_labels(self._new, q.name)
+            for q in parts
+        ):
+            return None
+        columns = {
+            f"_old{n or ''}": answer_column(sides.old, self._old, self._pairs[q.name])
+            for n, q in enumerate(parts)
+        }
+        table, options = evaluation.without(self._learned, columns), [each.option for each in parts]
+        old = (
+            dict(zip(options, columns, strict=True))
+            if subject.type == "multi"
+            else self._old_answer(subject.name)
+        )
+
+        def measured(relation: str, arguments: Mapping[str, object]) -> Drop:
+            [row] = db.rows(
+                "accuracy_drop", relation, relation, **arguments, old_answer=old, threshold=self._max_drop
             )
-            drops.append(from_row(Drop, row, limit=self._max_drop, ruled_out=bool(row["ruled_out"])))
-        return min(drops, key=lambda each: each.ruled_out)
+            return from_row(Drop, row, limit=self._max_drop, ruled_out=bool(row["ruled_out"]))
+
+        # A verdict that has lapsed must not turn a failure into a pass.
+        only_gold = sides.dataset.only is not None
+        samples = (
+            each.on_sample(db.macros, table, only_gold=only_gold)
+            for each in filter(None, (subject, subject.lapsed))
+        )
+        drop = min((measured(*each) for each in samples), key=lambda each: each.ruled_out)
+        if subject.sampling and not drop.ruled_out:
+            # The sample's weights are for gold, so the bound from the flips of all rows needs the plain ones.
+            by_flips = measured(table, {**subject.arguments, "gold": None})
+            return by_flips if by_flips.ruled_out or drop.reason else drop
+        return drop
 
     def _estimates(self, table: str, subject: Subject) -> dict[str, AccuracyEstimate]:
         """Each side's accuracy as `hunch test` gives it, since the rows with verdicts are no fair sample."""

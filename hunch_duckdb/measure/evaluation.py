@@ -55,7 +55,7 @@ class EvaluationTable:
         self.mapping = ColumnMap(
             answer=lambda judgment, question: self._names["answer", judgment, question],
             column=lambda name: self._names.get(("column", name), "null"),
-            shown=lambda name: self._names.get(("shown", name), "null"),
+            shown=lambda name: self._names.get(("shown", name)) or self.mapping.column(name),
             key="_key",
             row_id=db.macros.render("_row_id", "_id", "_key"),
             review=lambda judgment, question: self._names.get(("review", judgment, question)),
@@ -69,6 +69,14 @@ class EvaluationTable:
     def warn_of_orphans(self, judgment: Judgment) -> None:
         for warning in self._warnings.pop(judgment.name, ()):
             log.warning("%s", warning)
+
+    def warn_of_lapses(self, judgment: Judgment) -> None:
+        for question in judgment.questions:
+            if lapsed := self.lapsed.get((judgment.name, question)):
+                log.warning(
+                    "%s.%s: %s left out, because the text, a key or a name changed. Run `hunch review`.",
+                    *(judgment.name, question, counted(lapsed, "lapsed verdict")),
+                )
 
     def gold(self, judgment: Judgment) -> dict[str, pa.Table]:
         """For each question, a row for each judged row. It needs no answers, and refuses unreadable gold.
@@ -178,12 +186,11 @@ class EvaluationTable:
         for needed in needed_columns(judgment):
             if not needed.to_ask and needed.column in self.batches[0].inputs:
                 self._columns[self._name("column", needed.column)] = values = self._input(needed.column)
-                if needed.place[-1] == "by":
+                if needed.place[-1] == "by" and self.project.redact:
                     self._columns[self._name("shown", needed.column)] = self._redacted(values)
 
     def _redacted(self, values: pa.ChunkedArray) -> pa.ChunkedArray:
-        rules = self.project.redact
-        return pa.chunked_array(map(redactor_for(*rules), values.chunks), pa.string()) if rules else values
+        return pa.chunked_array(map(redactor_for(*self.project.redact), values.chunks), pa.string())
 
     def _join_reviews(self, judgment: Judgment) -> None:
         db = self.db
@@ -244,10 +251,5 @@ def resolve_gold(judgment: Judgment, batches: Sequence[JudgedBatch]) -> dict[str
     with MetricsDatabase() as db:
         evaluation = EvaluationTable(db, batches)
         evaluation.warn_of_orphans(judgment)
-        for question in judgment.questions:
-            if lapsed := evaluation.lapsed.get((judgment.name, question)):
-                log.warning(
-                    "%s.%s: %s left out, because the text, a key or a name changed. Run `hunch review`.",
-                    *(judgment.name, question, counted(lapsed, "lapsed verdict")),
-                )
+        evaluation.warn_of_lapses(judgment)
         return evaluation.gold(judgment)

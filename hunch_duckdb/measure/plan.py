@@ -11,6 +11,10 @@ from hunch_duckdb.spec.project import AnswerColumn, Judgment, compile_rule
 from hunch_duckdb.spec.questions import Question
 from hunch_duckdb.spec.quoting import identifier, literal
 from hunch_duckdb.spec.rules import Rule
+from hunch_duckdb.spec.statistics import Statistic
+
+Call = tuple[str, Mapping[str, Any]]
+"""The relation and the arguments for a statistic's macro."""
 
 
 @dataclass(frozen=True)
@@ -48,21 +52,39 @@ class Subject:
     """This subject as it would be if the lapsed verdicts still counted, or None if it can have none."""
     restored: str = "false"
     """On a `lapsed` subject, the SQL for whether a row has a lapsed verdict."""
-    random_gold: str = "null"
-    """Gold on only the rows that stand for all: those in the answer key, and audits."""
+    spread: str | None = None
+    """With `weights`, how many asked rows of its stratum a row with gold stands for."""
+    sampling: Mapping[str, Any] | None = None
+    """The arguments of `_random_sample`, or None if all of its gold is one random sample."""
     segments: Mapping[str, str] = field(default_factory=dict)
     """For each column of its `by`, the entry of `group_by_columns` that names it `segment`."""
     baseline: str | None = None
     """The baseline's answer."""
 
     @property
-    def random_arguments(self) -> Mapping[str, Any]:
-        return {**self.arguments, "gold": self.random_gold}
+    def gold_arguments(self) -> Mapping[str, Any]:
+        """For a statistic of the rows with gold, which `weights` must bring to the population's shares."""
+        weight = self.arguments["weight"]
+        return {**self.arguments, "weight": f"{weight} * {self.spread}"} if self.spread else self.arguments
 
-    def in_segments(self, by: str, macro: str) -> Mapping[str, Any]:
-        """Accuracy cannot be estimated from reviews within a segment, so it is measured on random gold."""
-        arguments = self.random_arguments if macro == "accuracy" else self.arguments
-        return {**arguments, "group_by_columns": [self.segments[by]]}
+    def on_sample(self, macros: Macros, relation: str, *, only_gold: bool = False) -> Call:
+        """For a statistic of only the gold that was drawn at random."""
+        if self.sampling is None:
+            return relation, self.arguments
+        gold, weight = self.arguments["gold"], self.arguments["weight"] or "1"
+        sampled = macros.render("_random_sample", relation, **self.sampling, only_gold=only_gold)
+        return sampled, {
+            **self.arguments,
+            "gold": f"if(_is_drawn, {gold}, null)",
+            "weight": f"{weight} * _spread",
+        }
+
+    def call(self, statistic: Statistic, macros: Macros, relation: str, by: str | None = None) -> Call:
+        """Within a segment, accuracy cannot be estimated from reviews, so it is measured on the sample."""
+        arguments = self.gold_arguments if statistic.needs_gold else self.arguments
+        if by and statistic.macro == "accuracy":
+            relation, arguments = self.on_sample(macros, relation)
+        return relation, {**arguments, "group_by_columns": [self.segments[by]]} if by else arguments
 
     @property
     def estimate_arguments(self) -> Mapping[str, Any]:
@@ -71,7 +93,7 @@ class Subject:
 
 
 def plan_subjects(judgment: Judgment, mapping: ColumnMap, macros: Macros) -> list[Subject]:
-    subjects = _subjects(judgment, mapping, macros)
+    subjects = _Planner(judgment, mapping, macros).subjects()
     if not mapping.lapses:
         return subjects
 
@@ -79,7 +101,7 @@ def plan_subjects(judgment: Judgment, mapping: ColumnMap, macros: Macros) -> lis
         review = mapping.review(owner, question)
         return review and f"coalesce({review}, {review}_lapsed)"
 
-    lapsed = _subjects(judgment, replace(mapping, review=or_lapsed), macros)
+    lapsed = _Planner(judgment, replace(mapping, review=or_lapsed), macros).subjects()
     return list(map(_paired, subjects, lapsed))
 
 
@@ -88,22 +110,6 @@ def _paired(subject: Subject, lapsed: Subject) -> Subject:
         return subject
     now, then = (each.review or each.arguments["gold"] for each in (subject, lapsed))
     return replace(subject, lapsed=replace(lapsed, restored=f"({now}) is distinct from ({then})"))
-
-
-def _subjects(judgment: Judgment, mapping: ColumnMap, macros: Macros) -> list[Subject]:
-    planner = _Planner(judgment, mapping, macros, "reviewed_gold")
-    subjects = on_random = planner.subjects()
-    if any(mapping.review(each.name, question) for each in judgment.lineage for question in each.questions):
-        on_random = _Planner(judgment, mapping, macros, "_random_gold").subjects()
-    return [
-        replace(
-            subject,
-            random_gold=random.arguments["gold"],
-            segments={by: planner.segment(by) for by in judgment.spec.segment_columns(subject.name)},
-            baseline=planner.baseline(subject.name),
-        )
-        for subject, random in zip(subjects, on_random, strict=True)
-    ]
 
 
 def weights_of(judgment: Judgment) -> Weights | None:
@@ -136,13 +142,14 @@ def stand_in_answer(question: Question) -> str:
 
 
 class _Planner:
-    def __init__(self, judgment: Judgment, mapping: ColumnMap, macros: Macros, gold_macro: str) -> None:
-        """`gold_macro` makes gold from the answer key and a verdict."""
-        self._judgment, self._mapping, self._macros, self._gold_macro = judgment, mapping, macros, gold_macro
+    def __init__(self, judgment: Judgment, mapping: ColumnMap, macros: Macros) -> None:
+        self._judgment, self._mapping, self._macros = judgment, mapping, macros
         self._owners = {each.name: each for each in judgment.lineage}
         self._shared: dict[str, Any] = {"key": mapping.key, "weight": None}
+        self._stratum: str | None = None
         if weights := weights_of(judgment):
             by = mapping.column(weights.by)
+            self._stratum = macros.render("_cell", by)
             self._shared["weight"] = macros.render("population_weight", by, dict(weights.population))
 
     def subjects(self) -> list[Subject]:
@@ -151,12 +158,39 @@ class _Planner:
             if question.multi and question is judgment.multis[question.multi][0]:
                 subjects.append(self.multi(judgment, question.multi))
             subjects.append(self.question(judgment, question))
-        return subjects + [self.metric(name, rule) for name, rule in judgment.metrics.items()]
+        subjects += [self.metric(name, rule) for name, rule in judgment.metrics.items()]
+        return list(map(self._completed, subjects))
 
-    def segment(self, by: str) -> str:
-        return f"{self._macros.render('_segment', self._value(by, self._mapping.shown))} as segment"
+    def _completed(self, subject: Subject) -> Subject:
+        answer, columns = subject.arguments["answer"], self._judgment.spec.segment_columns(subject.name)
+        first = (
+            answer
+            if isinstance(answer, str)
+            else next(iter(answer.values()))
+            if isinstance(answer, dict)
+            else answer[0]
+        )
+        return replace(
+            subject,
+            spread=self._stratum
+            and self._macros.render("_spread", self._stratum, first, subject.arguments["gold"]),
+            sampling=subject.sampling if subject.type == "metric" else self._sampling(subject),
+            segments={by: self._segment(by) for by in columns},
+            baseline=self._baseline(subject.name),
+        )
 
-    def baseline(self, question: str) -> str | None:
+    def _sampling(self, subject: Subject) -> dict[str, Any] | None:
+        if not subject.review and not self._stratum:
+            return None
+        given = {name: subject.arguments.get(name) for name in ("answer", "labels")}
+        drawing = {"answer_key": subject.answer_key, "review": subject.review, "row_id": subject.row_id}
+        return {**given, **drawing, "stratum": self._stratum or "0"}
+
+    def _segment(self, by: str) -> str:
+        value, shown = (self._value(by, each) for each in (self._mapping.column, self._mapping.shown))
+        return f"{self._macros.render('_segment', value, shown)} as segment"
+
+    def _baseline(self, question: str) -> str | None:
         judgment, value = self._judgment, partial(self._value, source=self._mapping.column)
         if (baseline := judgment.baselines.get(question)) is None:
             return None
@@ -180,7 +214,7 @@ class _Planner:
         review = self._mapping.review(owner.name, question.name)
         arguments = {
             "answer": self._mapping.answer(owner.name, question.name),
-            "gold": self._macros.render(self._gold_macro, key, review) if review else key,
+            "gold": self._macros.render("reviewed_gold", key, review) if review else key,
             "labels": known_labels(owner, question),
         }
         arguments |= self._shared
@@ -192,7 +226,7 @@ class _Planner:
         answers = {question.option: mapping.answer(owner.name, question.name) for question in questions}
         reviews = {question.option: mapping.review(owner.name, question.name) for question in questions}
         review = self._macros.render("multi_review", answers, reviews, key) if all(reviews.values()) else None
-        gold = self._macros.render(self._gold_macro, key, review) if review else key
+        gold = self._macros.render("reviewed_gold", key, review) if review else key
         arguments = {"answer": answers, "gold": gold} | self._shared
         return Subject(name, "multi", arguments, key, review, mapping.row_id)
 
@@ -227,7 +261,14 @@ class _Planner:
             failure = self._macros.render("_failure", reason)
             above.append(f"if({own[0]} is not null and ({unknown}), {failure}, null)")
         arguments = {"rule": holds(self._on_answers), "answer": own + above, "gold": gold}
-        return Subject(name, "metric", arguments | self._shared)
+        # Its rows with gold are drawn as those of a question that it reads, preferably one with reviews.
+        asked = sorted(
+            (self.question(self._owners[c.judgment], c.questions[0]) for c in columns if c.questions),
+            key=lambda each: not each.review,
+        )
+        return Subject(
+            name, "metric", arguments | self._shared, sampling=self._sampling(asked[0]) if asked else None
+        )
 
     def _on_answers(self, column: AnswerColumn) -> str:
         if column.field == "branch":

@@ -1,6 +1,6 @@
 """Measures one question or metric for `hunch test`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -20,6 +20,7 @@ from hunch_duckdb.spec.statistics import CHECKS, STATISTICS, Statistic
 _MOST_SHOWN = 10
 _MOST_SEGMENTS = 50
 _MOST_LABELS = 255
+_WITHOUT_GOLD = {"rows": 0, "precision": None, "recall": None, "f1": None}
 
 
 def uncalibrated_columns(batches: Sequence[JudgedBatch], judgment: Judgment) -> dict[str, pa.ChunkedArray]:
@@ -64,7 +65,7 @@ class Scorer:
         return MetricResult(rule, {**statistics}, checks, self._true_rates().get(None), self._segments())
 
     def _rows(self, macro: str, **changes: Any) -> list[Row]:
-        return self._db.rows(macro, self._table, **{**self._subject.arguments, **changes})
+        return self._db.rows(macro, self._table, **{**self._subject.gold_arguments, **changes})
 
     def _listing(self, macro: str, **changes: Any) -> list[Row]:
         return [row for row in self._rows(macro, **changes) if row["reason"] is None]
@@ -72,8 +73,7 @@ class Scorer:
     def _value(self, statistic: Statistic) -> Share | float | None:
         row = next((self._measured[name] for name in statistic.checks if name in self._measured), None)
         if row is None:
-            given = {k: v for k, v in self._subject.arguments.items() if k != "gold" or statistic.needs_gold}
-            [row] = self._db.rows(statistic.macro, self._table, **given)
+            [row] = self._measure(statistic)
         return _as_value(statistic, row)
 
     def _question(self, checks: list[CheckResult]) -> QuestionResult:
@@ -97,7 +97,7 @@ class Scorer:
             return result
         result.segments, result.baseline = self._segments(), self._baseline()
         if subject.type != "multi":
-            result.labels = self._labels(statistics["accuracy"])
+            result.labels = self._labels()
         if raw := _raw_column(judgment, subject.name):
             [before] = self._rows("calibration_error", answer=raw)
             bins = [from_row(results.ReliabilityBin, row) for row in self._listing("reliability", answer=raw)]
@@ -114,26 +114,31 @@ class Scorer:
             result.advice = from_row(results.ActAdvice, advice, limit=limit)
         return result
 
-    def _labels(self, accuracy: object) -> list[LabelResult]:
-        """Reviews that cannot yet say how often the answers are right cannot correct a share either."""
-        gold = self._subject.random_gold if isinstance(accuracy, Share) and accuracy.ci else "null"
-        scores = {row["label"]: row for row in self._listing("precision_recall", gold=gold)}
-        shares = sorted(self._listing("shares", gold=gold), key=lambda row: -row["value"])[:_MOST_LABELS]
-        unseen = {"rows": 0, "precision": None, "recall": None, "f1": None}
-        return [from_row(LabelResult, row | scores.get(row["label"], unseen)) for row in shares]
+    def _measure(self, statistic: Statistic, by: str | None = None) -> list[Row]:
+        relation, arguments = self._subject.call(statistic, self._db.macros, self._table, by)
+        given = {name: value for name, value in arguments.items() if name != "gold" or statistic.needs_gold}
+        return self._db.rows(statistic.macro, relation, **given)
+
+    def _shares(self, groups: Sequence[str] = ()) -> list[Row]:
+        """All rows count for the share of answers, so only the gold is weighted as a sample."""
+        subject = self._subject
+        relation, sampled = subject.on_sample(self._db.macros, self._table)
+        given = {**subject.arguments, "gold": sampled["gold"], "gold_weight": subject.sampling and "_spread"}
+        if rule := given.pop("rule", None):
+            given["answer"] = self._db.macros.render("_rule_answer", rule, given["answer"], None, None)
+        rows = self._db.rows("shares", relation, **given, group_by_columns=groups or None)
+        return [row | _WITHOUT_GOLD for row in rows if row["reason"] is None]
+
+    def _labels(self) -> list[LabelResult]:
+        relation, arguments = self._subject.on_sample(self._db.macros, self._table)
+        scores = {row["label"]: row for row in self._db.rows("precision_recall", relation, **arguments)}
+        shares = sorted(self._shares(), key=lambda row: -row["value"])[:_MOST_LABELS]
+        return [from_row(LabelResult, row | scores.get(row["label"], {})) for row in shares]
 
     def _true_rates(self, groups: Sequence[str] = ()) -> dict[str | None, LabelResult]:
-        """A metric's rate on gold, by segment. Its rule's answers correct for the rows without gold."""
-        given = dict(self._subject.random_arguments)
-        if given["gold"] == "null":
-            return {}
-        holds = self._db.macros.render("_rule_answer", given.pop("rule"), given["answer"], None, None)
-        rows = self._db.rows("shares", self._table, **given | {"answer": holds}, group_by_columns=groups)
-        found = (row for row in rows if row["label"] == "yes" and row["reason"] is None)
-        return {
-            row.get("segment"): from_row(LabelResult, row, precision=None, recall=None, f1=None)
-            for row in found
-        }
+        """A metric's rate on gold, by segment."""
+        rows = self._shares(groups) if self._subject.arguments["gold"] != "null" else []
+        return {row.get("segment"): from_row(LabelResult, row) for row in rows if row["label"] == "yes"}
 
     def _segments(self) -> list[results.Segment]:
         return [each for by in self._subject.segments for each in self._segments_by(by)]
@@ -146,12 +151,8 @@ class Scorer:
             CHECKS[name]
             for name in ("max_rate" if is_metric else "min_accuracy", *(tests.limits if tests else ()))
         ]
-        measured: Mapping[Statistic, Mapping[str, Row]] = {
-            each: {
-                row["segment"]: row
-                for row in db.rows(each.macro, self._table, **subject.in_segments(by, each.macro))
-            }
-            for each in dict.fromkeys(shown)
+        measured = {
+            each: {row["segment"]: row for row in self._measure(each, by)} for each in dict.fromkeys(shown)
         }
         true_rates = self._true_rates([subject.segments[by]]) if is_metric else {}
         sizes = segment_sizes(subject, by, db.macros, self._table)
@@ -166,8 +167,8 @@ class Scorer:
         subject = self._subject
         if subject.baseline is None:
             return None
-        arguments = {**subject.random_arguments, "old_answer": subject.baseline}
-        [row] = self._db.rows("compare", self._table, self._table, **arguments)
+        relation, arguments = subject.on_sample(self._db.macros, self._table)
+        [row] = self._db.rows("compare", relation, relation, **arguments, old_answer=subject.baseline)
         if not row["gold_rows"]:
             return None
         given = self._judgment.baselines[subject.name]

@@ -15,12 +15,17 @@ def as_terminal(results: Sequence[Calibrated]) -> Lines:
                 f"{judgment.name}.{each.question} on {each.model}: {counted(each.rows, 'row')} with gold"
             )
             yield wrapped(heading, bold=True)
-            yield from _attempt(each, has_act=bool(judgment.questions[each.question].act) and not result.acts)
+            question = judgment.questions[each.question]
+            advice = result.acts.get(question.multi or question.name)
+            yield from _attempt(each, has_act=bool(question.act) and not (advice and advice.act))
             yield ""
         for name, advice in result.acts.items():
             if advice.act:
+                acts = (judgment.multis.get(name) or [judgment.questions[name]])[0].act or ()
+                was = " and ".join(f"{each:g}" for each in dict.fromkeys(acts))
                 found = (
-                    f"act {advice.act:g} keeps accuracy at {advice.limit:g} or more with 95% confidence. "
+                    f"act {advice.act:g}{was and f' (it was {was})'} "
+                    f"keeps accuracy at {advice.limit:g} or more with 95% confidence. "
                     f"It acts on {percent(advice.automated)} of rows, "
                     f"and {percent(advice.accuracy)} of those were right."
                 )

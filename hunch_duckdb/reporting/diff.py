@@ -35,9 +35,9 @@ def conclusion(diff: ProjectDiff, escape: Callable[[str], str] = str) -> str:
         )
     if diff.incomplete:
         return "Some answers failed or could not be compared, so a regression cannot be ruled out."
-    drops = {n: q.drop for each in diff.judgments.values() for n, q in each.questions.items() if q.drop}
+    drops = [named for each in diff.judgments.values() for named in each.drops.items()]
     if diff.drop_ruled_out is False:
-        names = ", ".join(escape(name) for name, drop in drops.items() if not drop.ruled_out)
+        names = ", ".join(escape(name) for name, drop in drops if not drop.ruled_out)
         return f"A drop in accuracy past --max-drop is not ruled out{names and f' for {names}'}."
     if drops:
         return "A drop in accuracy past --max-drop is ruled out."
@@ -154,6 +154,12 @@ def as_terminal(diff: ProjectDiff) -> Lines:
             else:
                 yield from ("", wrapped(f"{question}: no answer changes"))
                 yield from (wrapped(note, "  ") for note in _notes(each))
+        for multi, drop in judgment.multis.items():
+            yield from (
+                "",
+                wrapped(f"{multi} as a whole", bold=True),
+                wrapped(_drop(drop), f"  {'drop':<16}"),
+            )
         yield ""
     for exposure, owner, through in map(_exposure_cells, diff.exposures):
         yield wrapped(f"{exposure}, through {owner}: {through}", "Affects ")
@@ -185,6 +191,10 @@ def as_markdown(diff: ProjectDiff) -> str:
             if flips := [_flip_cells(flip, 120) for flip in each.flipped]:
                 blocks.append(markdown_table(["Row", "Old", "New", "Gold", "", "Text"], flips))
             blocks += _unlisted(each)
+        blocks += [
+            f"**{markdown(multi)}** as a whole. Drop: {_drop(drop)}"
+            for multi, drop in judgment.multis.items()
+        ]
     if exposures := list(map(_exposure_cells, diff.exposures)):
         blocks.append(markdown_table(["Affected", "Judgment", "Through"], exposures))
     return "\n\n".join(blocks)

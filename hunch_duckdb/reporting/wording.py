@@ -109,6 +109,8 @@ def _baseline(baseline: BaselineResult) -> str:
     if not baseline.model_is_better:
         is_level = baseline.accuracy >= baseline.model_accuracy
         finding = "The baseline is as accurate as the model" if is_level else "The difference could be chance"
+        if is_level and baseline.p_value < 0.05:
+            finding = "The baseline is significantly more accurate"
     return (
         f"Baseline {one_line(baseline.text, 60)}: {percent(baseline.accuracy)} right, against the model's "
         f"{percent(baseline.model_accuracy)}, on {counted(baseline.rows, 'row')}. "

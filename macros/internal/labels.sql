@@ -1,4 +1,5 @@
 {# The weight of each pair of answer and gold, with `meant`: the gold spelled as the answers spell it. #}
+{# A row may carry a factor for its weight as gold. #}
 {% macro _label_pairs(answer, labels) -%}
     with counted_pairs as (
         select
@@ -8,9 +9,11 @@
             correct,
             p_yes is not null as is_yes_no,
             count(*) as "rows",
-            count(*) filter (weight > 0) as weighed_rows,
+            count(*) filter (weight * coalesce(_carried::double, 1) > 0) as weighed_rows,
             sum(weight) as total,
-            sum(weight * weight) as squares
+            sum(weight * weight) as squares,
+            sum(weight * coalesce(_carried::double, 1)) as gold_total,
+            sum(pow(weight * coalesce(_carried::double, 1), 2)) as gold_squares
         from usable
         group by all
     ),
@@ -55,11 +58,11 @@
     from (
         select _group, label, total as said, squares as said_squares from pairs
         union all by name
-        select _group, label, total as checked, squares as checked_squares, weighed_rows as checked_rows, if(correct, total, 0) as hit
+        select _group, label, gold_total as checked, gold_squares as checked_squares, weighed_rows as checked_rows, if(correct, gold_total, 0) as hit
         from pairs
         where truth is not null
         union all by name
-        select _group, truth as label, total as actual, "rows" as actual_rows from pairs where truth is not null
+        select _group, truth as label, gold_total as actual, "rows" as actual_rows from pairs where truth is not null
         union all by name
         select * from (select distinct _group from pairs), (select distinct label from every_label where label is not null)
     )

@@ -1,7 +1,8 @@
 {# SQL for the sentence that follows a failed check, naming the command that can fix it. It reads `reason`. #}
-{% macro _remedy(name, threshold, spec) -%}
-    {%- set calibrate, review = "`hunch calibrate " ~ spec ~ "`", "`hunch review " ~ spec ~ "`" -%}
-    {%- set accuracy = "`hunch calibrate " ~ spec ~ " --accuracy " ~ ([threshold | float, 0.999] | min) ~ "`" -%}
+{# `scope` holds the options that keep `hunch calibrate` to the question that failed. #}
+{% macro _remedy(name, threshold, spec, scope) -%}
+    {%- set calibrate, review = "`hunch calibrate " ~ spec ~ scope ~ "`", "`hunch review " ~ spec ~ "`" -%}
+    {%- set accuracy = "`hunch calibrate " ~ spec ~ scope ~ " --accuracy " ~ ([threshold | float, 0.999] | min) ~ "`" -%}
     {%- set try_changes = "Try another wording or engine with `hunch diff " ~ spec ~ "`" -%}
     {%- set remedies = {
         "max_calibration_error": "Run " ~ calibrate ~ " to correct the probabilities, or again with more gold.",

@@ -1,8 +1,12 @@
 {# Checks across the segments of a spec's `by`. Each gives one row, shaped as `check` gives it. #}
 
-{# A segment's name. Blank and NULL are one segment. #}
-{% macro _segment(value) -%}
-    coalesce({{ hunch._cell(value) }}, '(empty)')
+{# A segment's name. Blank and NULL are one segment. Names that redaction masks are numbered, to keep them apart. #}
+{% macro _segment(value, shown) -%}
+    {%- set name = hunch._cell(value) -%}
+    {%- if shown != value -%}
+        {%- set name = "if(" ~ shown ~ " = " ~ value ~ ", " ~ name ~ ", " ~ shown ~ " || ' #' || dense_rank() over (order by " ~ name ~ "))" -%}
+    {%- endif -%}
+    coalesce({{ name }}, '(empty)')
 {%- endmacro %}
 
 
@@ -79,23 +83,7 @@ select
         coalesce(' cannot be measured: ' || reason, format(
             ': {}; the 95% interval of the difference, {:.4f} to {:.4f}, is {}above 0', both_rates, low, high, if(passed, '', 'not ')
         )),
-        if(passed, null, {{ hunch._remedy("higher", 0, spec) }})
+        if(passed, null, {{ hunch._remedy("higher", 0, spec, "") }})
     ) as message
 from compared
-{%- endmacro %}
-
-
-{#
-    Gold on the rows that stand for all: those in the answer key, and audits. Other reviews were picked for a reason.
-    People skip the hard rows, so an audit with more than one row in twenty skipped is no longer a random draw.
-#}
-{% macro _random_gold(gold, review) -%}
-    {%- set keyed, kind = hunch._cell(gold) ~ " is not null", "lower((" ~ review ~ ").kind)" -%}
-    if(
-        {{ keyed }} or ({{ kind }} = 'audit' and sum(
-            case when {{ keyed }} then 0 when {{ kind }} = 'audit' then 1 when {{ kind }} = 'skipped' then -19 end
-        ) over () >= 0),
-        {{ hunch.reviewed_gold(gold, review) }},
-        null
-    )
 {%- endmacro %}

@@ -2,7 +2,7 @@
 {% macro check() %}{{ return(adapter.dispatch("check", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
 {% macro default__check(
     relation, name, threshold, answer=none, gold=none, p_yes=none, weight=none, group_by_columns=none, labels=none,
-    key=none, act=none, rule=none, review=none, recent=none, spec="PATH"
+    key=none, act=none, rule=none, review=none, recent=none, spec="PATH", scope=""
 ) %}
     {%- if "test_" ~ name not in hunch -%}
         {#- While dbt parses a user's generic test, it offers only the macros that are called by name. -#}
@@ -30,5 +30,5 @@
         {%- if review is not none -%}{%- do given.update({"gold": hunch.reviewed_gold(gold, review)}) -%}{%- endif -%}
         {%- set measured = hunch[name[4:]](relation, **given) -%}
     {%- endif -%}
-    {{- hunch.check_measured(measured, name, threshold, group_by_columns, spec) -}}
+    {{- hunch.check_measured(measured, name, threshold, group_by_columns, spec, scope) -}}
 {% endmacro %}

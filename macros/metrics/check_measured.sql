@@ -1,6 +1,6 @@
 {# Holds the SQL of any one-value statistic to a threshold: a floor if `name` starts with min_, else a ceiling. #}
 {% macro check_measured() %}{{ return(adapter.dispatch("check_measured", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
-{% macro default__check_measured(measured, name, threshold, group_by_columns=none, spec="PATH") -%}
+{% macro default__check_measured(measured, name, threshold, group_by_columns=none, spec="PATH", scope="") -%}
 {%- if name[:4] not in ["min_", "max_"] -%}{%- do hunch._refuse("a check's name starts with min_ or max_.") -%}{%- endif -%}
 {%- do hunch._require("threshold", threshold) -%}
 {%- do hunch._refuse_clashes(group_by_columns, ["check", "passed", "limit", "low", "high", "message"]) -%}
@@ -66,7 +66,7 @@ select
         {%- if name == "max_drift" %}
         '; moved: ' || nullif(moved, ''),
         {%- endif %}
-        if(passed, null, {{ hunch._remedy(name, threshold, spec) }})
+        if(passed, null, {{ hunch._remedy(name, threshold, spec, scope) }})
     ) as message
 from decided
 order by all

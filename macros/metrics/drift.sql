@@ -40,8 +40,8 @@
                 new_share - old_share as change,
                 (new_share * new_size + old_share * old_size) / (new_size + old_size) as pooled,
                 1 / new_size + 1 / old_size as spread,
-                {#- The labels share the 2.5% chance of a false alarm. This is Hastings' normal quantile for each one's part. #}
-                sqrt(2 * ln(greatest(1, count(*) over kind - 1) / 0.025)) as t,
+                {#- Four bounds, and the labels within two, share the 5% chance of a false alarm. This is Hastings' normal quantile. #}
+                sqrt(2 * ln(greatest(1, count(*) over kind - 1) / 0.0125)) as t,
                 t - (2.30753 + 0.27061 * t) / (1 + 0.99229 * t + 0.04481 * t * t) as z
             from totals
             window kind as (partition by _group, is_route)
@@ -70,7 +70,7 @@
                 sum(surely_up) filter (not is_route),
                 sum(surely_down) filter (not is_route),
                 {#- Many small moves can add up though none is sure. This takes off the distance that noise alone gives. #}
-                mix - 0.4 * sum(sqrt(greatest(0, pooled * (1 - pooled)) * spread)) filter (not is_route) - sqrt(max(spread))
+                mix - 0.4 * sum(sqrt(greatest(0, pooled * (1 - pooled)) * spread)) filter (not is_route) - 1.2 * sqrt(max(spread))
             ) as low,
             array_to_string(list(
                 format('{} from {:.1f}% to {:.1f}%', name, 100 * old_share, 100 * new_share)

@@ -9,9 +9,10 @@
 #}
 {% macro shares() %}{{ return(adapter.dispatch("shares", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
 {% macro default__shares(
-    relation, answer=none, gold=none, p_yes=none, weight=none, group_by_columns=none, labels=none, key=none
+    relation, answer=none, gold=none, p_yes=none, weight=none, group_by_columns=none, labels=none, key=none,
+    gold_weight=none
 ) %}
-    {%- set graded = hunch._graded(relation, answer, gold, p_yes, weight, group_by_columns, labels, key) -%}
+    {%- set graded = hunch._graded(relation, answer, gold, p_yes, weight, group_by_columns, labels, key, carry=gold_weight) -%}
     {%- set measure -%}
         with parts as (
             select

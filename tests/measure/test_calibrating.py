@@ -62,7 +62,7 @@ def test_a_failed_check_names_the_command_that_fixes_it_everywhere(work, engine,
     )
     assert urgent["uncalibrated"]["calibration_error"] > 0.1
     work.spec(tests={"urgent": {"max_calibration_error": 0.08}})
-    assert "Run `hunch calibrate t.yml`" in flat(work.hunch("test"))
+    assert "Run `hunch calibrate t.yml --question urgent`" in flat(work.hunch("test"))
 
 
 def test_the_error_on_fresh_rows_is_small(calibrated, con):
@@ -112,6 +112,8 @@ def test_a_changed_question_or_engine_makes_it_stale(calibrated):
         assert "is stale for urgent" in result.output
         with pytest.raises(SpecError, match=r"hunch calibrate t\.yml"):
             p_yes(0.9)
+    assert "is stale for urgent" in calibrated.hunch("calibrate").output
+    calibrated.rows(engine_rows(400, sureness=1)[0])
     calibrated.hunch("calibrate")
     assert (corrections(calibrated), p_yes(0.9)) == ([], 0.9)
     file.write_text("<<<<<<< HEAD")
@@ -217,7 +219,7 @@ def test_a_cascade_is_corrected_for_each_engine_and_escalates_the_same_rows(work
     work.hunch("run")
     asked = len(engine.calls)
     result = work.hunch("calibrate", "--accuracy", "0.7")
-    assert "give `escalate` a `below` first" in flat(result)
+    assert "first add `below` to its `escalate`" in flat(result)
     assert corrections(work)
     work.hunch("run")
     assert len(engine.calls) == asked
@@ -244,3 +246,32 @@ def test_dbt_gets_the_corrected_answers_and_the_segments(work):
     run, checks = project.run("build"), work.judgment["questions"]["urgent"]["checks"]
     assert (run.exit_code, len(checks)) == (0, 4), run.output
     assert all(check["message"] in run.output for check in checks)
+
+
+def test_one_question_leaves_the_others_as_they_were(work):
+    work.rows(engine_rows(150)[0])
+    questions = {"urgent": GOLDEN_URGENT, "other": GOLDEN_URGENT | {"instructions": "Other?", "act": 0.99}}
+    work.spec(questions=questions)
+    work.hunch("calibrate")
+    questions["other"]["instructions"] = "Reworded?"
+    spec = work.spec(questions=questions, calibration="t.calibration.json")
+    assert "is stale for other" in work.hunch("calibrate", "--question", "urgent", "--accuracy", "0.6").output
+    assert yaml.safe_load(spec.read_text())["questions"]["other"]["act"] == 0.99
+
+
+def test_audits_that_are_unlike_the_key_stand_for_the_rows_outside_it(work):
+    groups = [(95, "p=0.99", "yes"), (5, "p=0.99", "no"), (6, "p=0.99", "", "yes"), (24, "p=0.99", "", "no")]
+    reviewed(work, *groups, (370, "p=0.99", ""))
+    assert p_yes(0.99) == pytest.approx(0.2 * 0.95 + 0.8 * 0.2, abs=0.03)
+    work.spec(tests={"urgent": {"min_accuracy": 0.6, "by": "urgent"}})
+    work.hunch("test")
+    urgent = work.judgment["questions"]["urgent"]
+    assert [check["value"] for check in urgent["checks"]] == pytest.approx([0.35, 0.35])
+    assert urgent["labels"][1]["value"] == pytest.approx(0.35)
+
+
+def test_lapsed_verdicts_stop_it_setting_act(work):
+    reviewed(work, (50, "p=0.99", "", "yes"), (50, "p=0.01", "", "no"), (20, "p=0.99 old", "", "no"))
+    (rows := work.folder / "rows.csv").write_text(rows.read_text().replace("old", "new"))
+    result = work.hunch("calibrate", "--accuracy", "0.9")
+    assert (result.exit_code, "act is unchanged: 20 verdicts lapsed" in flat(result)) == (1, True)

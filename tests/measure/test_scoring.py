@@ -1,4 +1,5 @@
 import json
+import re
 from xml.etree import ElementTree
 
 import pytest
@@ -244,5 +245,8 @@ def test_dbt_and_the_command_give_identical_numbers(work):
                 f"select value, message from {run.results[check['check']]['relation_name']}"
             ).fetchall()
             assert stored == [
-                (pytest.approx(check["value"], abs=1e-12), check["message"].replace("t.yml", "PATH"))
+                (
+                    pytest.approx(check["value"], abs=1e-12),
+                    re.sub(r"t\.yml( --question \w+)?", "PATH", check["message"]),
+                )
             ]

@@ -58,6 +58,27 @@ def test_a_segment_is_redacted_and_stays_text(work):
     page = (work.folder / "t.report.html").read_text()
     assert not any(text in shown + page for text in ("ann@", "\x1b", "u001b"))
     assert "<td>&lt;b&gt;&#39;" in page
+    work.rows([*in_language("ann@example.com", WRONG), *in_language("bo@example.com", RIGHT * 9)], COLUMNS)
+    assert "missed in 1 of 2 segments" in flat(work.hunch("test"))
+
+
+def test_weights_bring_the_rows_with_gold_to_the_population(work):
+    rows = [*in_language("de", WRONG * 5), *in_language("en", RIGHT * 5 + [("p=0.9", "")] * 80)]
+    work.rows(rows, COLUMNS)
+    work.spec(weights={"by": "lang", "population": {"de": 0.1, "en": 0.9}})
+    work.hunch("test")
+    urgent = work.judgment["questions"]["urgent"]
+    assert urgent["accuracy"]["value"] == pytest.approx(0.9)
+    assert (urgent["labels"][0]["raw"], urgent["labels"][0]["value"]) == pytest.approx((0.9, 0.82))
+
+
+def test_an_outgrown_audit_vouches_for_no_segment(work):
+    work.rows([("p=0.9", "")] * 40)
+    work.spec(tests={"urgent": {"min_accuracy": 0.8, "by": "urgent"}})
+    work.hunch("review", "--audit", "20", keys="y" * 20)
+    assert work.hunch("test").exit_code == 0
+    work.rows([("p=0.9", "")] * 200)
+    assert "FAIL min_accuracy by urgent" in flat(work.hunch("test"))
 
 
 @pytest.mark.parametrize(
@@ -175,3 +196,18 @@ def test_a_change_that_cannot_alter_a_label_needs_no_gold(work, engine):
     diff = changed_answers(work, engine, [("a", "")], 0)
     work.spec(questions={"urgent": GOLDEN_URGENT | {"act": 0.99}})
     assert diff("--max-drop", "0.02").exit_code == 0
+
+
+def test_a_multi_is_gated_as_a_whole(work, engine):
+    topics = {"type": "multi", "instructions": "Which?", "criteria": {"a": None, "b": None}, "gold": "gold"}
+    work.rows([("x", "a|b")] * 100)
+    work.spec("old", source="../rows.csv", questions={"topics": topics})
+    work.spec(questions={"topics": topics | {"instructions": "Now?"}})
+
+    def odds(text, question):
+        row, words = int(text.split()[-1][:-1]), question["instructions"]
+        return 0.1 if words.startswith("Now?") and row % 16 == "ab".index(words[-2]) else 0.9
+
+    engine.odds = odds
+    result = work.hunch("diff", "--against", "old/t.yml", "--max-drop", "0.14")
+    assert (result.exit_code, result.output.endswith("is not ruled out for topics.\n")) == (1, True)

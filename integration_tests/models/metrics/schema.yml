@@ -18,7 +18,7 @@ models:
               arguments: {recent: id > 4, threshold: 0.2}
           - hunch.max_drift:
               name: max_drift_fails
-              arguments: {recent: id > 4, threshold: 0.1}
+              arguments: {recent: id > 4, threshold: 0.01}
               config: *must_fail
           - hunch.min_auroc:
               name: min_auroc_passes
