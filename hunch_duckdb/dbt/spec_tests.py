@@ -113,6 +113,8 @@ class SpecTests:
                 if thresholds.order_stability:
                     place = f"{judgment.name}.{question}"
                     yield f"{place} order_stability is NOT RUN in dbt. Run `hunch test` for it."
+            if any(each.agreement for each in judgment.questions.values()) and not judgment.spec.union:
+                yield f"{judgment.name} agreement is NOT RUN in dbt. Run `hunch test` for it."
 
     def _rowless(self) -> Iterator[str]:
         """A line for the log, which cannot fail, on the verdicts whose rows are not in the model."""

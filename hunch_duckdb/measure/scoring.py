@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from hunch_duckdb.datasets.dataset import Dataset
 from hunch_duckdb.measure import results
+from hunch_duckdb.measure.agreement import ask_teacher, check_agreement
 from hunch_duckdb.measure.database import MetricsDatabase, in_parallel
 from hunch_duckdb.measure.evaluation import EvaluationTable
 from hunch_duckdb.measure.examples import ask_examples, example_checks
@@ -27,12 +28,13 @@ from hunch_duckdb.spec.project import Judgment
 
 @dataclass(frozen=True)
 class _Answers:
-    """Everything that is asked to measure one dataset. Both dictionaries are by judgment."""
+    """Everything that is asked to measure one dataset. The dictionaries are by judgment."""
 
     dataset: Dataset
     batches: list[JudgedBatch]
     reorderings: dict[str, dict[str, pa.Table | None]]
     examples: dict[str, pa.Table]
+    agreements: dict[str, dict[str, pa.Table]]
 
 
 def score_datasets(
@@ -44,7 +46,7 @@ def score_datasets(
         warn_of_missing_gold(dataset)
         for name, judgment in dataset.pipeline.project.judgments.items():
             fingerprints[name] = fingerprint(judgment, dataset.origin)
-    asked = run.within_cap(
+    asked = replace(run, as_new_rows=True).within_cap(
         lambda run: [_ask(dataset, run) for dataset in datasets],
         lambda asked: check_gold(each.batches for each in asked),
     )
@@ -64,13 +66,14 @@ def score_datasets(
 
 def _ask(dataset: Dataset, run: Run) -> _Answers:
     pipeline, batches = dataset.pipeline, judge_dataset(dataset, run)
-    answers = _Answers(dataset, batches, {}, {})
+    answers = _Answers(dataset, batches, {}, {}, {})
     for judgment in pipeline.project.judgments.values():
         answers.reorderings[judgment.name] = {
             name: ask_reordered(pipeline, judgment, judgment.questions[name], wanted, batches, run)
             for name, tests in judgment.spec.tests.items()
             if (wanted := tests.order_stability)
         }
+        answers.agreements[judgment.name] = ask_teacher(pipeline, judgment, batches, run)
         if judgment.spec.examples:
             answers.examples[judgment.name] = ask_examples(pipeline, judgment, run)
     return answers
@@ -85,8 +88,13 @@ def _score(
     subjects = evaluation.subjects(judgment)
     scores = in_parallel(lambda s: (s.name, Scorer(evaluation, table, judgment, s).score()), subjects)
     questions = {name: each for name, each in scores if isinstance(each, QuestionResult)}
-    for name, reordered in answers.reorderings[judgment.name].items():
-        if isinstance(check := check_stability(db, judgment.spec.tests[name], reordered), CheckResult):
+    reorderings, agreements = answers.reorderings[judgment.name], answers.agreements[judgment.name]
+    asked = [
+        (name, check_stability(db, judgment.spec.tests[name], each)) for name, each in reorderings.items()
+    ]
+    asked += [(name, check_agreement(db, judgment, name, each)) for name, each in agreements.items()]
+    for name, check in asked:
+        if isinstance(check, CheckResult):
             questions[name].checks.append(check)
         else:
             questions[name].not_checked.append(check)
