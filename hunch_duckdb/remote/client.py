@@ -16,10 +16,19 @@ from datetime import MAXYEAR
 from email.utils import mktime_tz, parsedate_tz
 from enum import Enum, auto
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import httpx
-from aiohttp import ClientConnectorError, ClientError
-from httpx_aiohttp import HttpxAiohttpClient
+from aiohttp import (
+    ClientConnectorError,
+    ClientError,
+    ClientHttpProxyError,
+    ClientSession,
+    ClientTimeout,
+    DummyCookieJar,
+    TCPConnector,
+)
 
 from hunch_duckdb.engines.remote import CLIP_ADVICE, RemoteEngine, dig
 from hunch_duckdb.engines.settings import number_setting
@@ -64,13 +73,19 @@ class Meter:
 class Server:
     """The connections to one server, and the pace that everyone who asks it shares."""
 
-    def __init__(self, ceiling: int, timeout: float) -> None:
+    def __init__(self, url: str, ceiling: int, timeout: float) -> None:
         self.pacer, self._timeout = Pacer(ceiling, timeout), timeout
-        self.client = HttpxAiohttpClient(
-            limits=httpx.Limits(max_connections=ceiling, keepalive_expiry=4),
-            timeout=None,
+        self.client = ClientSession(
+            connector=TCPConnector(limit=ceiling, keepalive_timeout=4),
+            timeout=ClientTimeout(),
             headers={"content-type": "application/json", "accept-encoding": "identity"},
+            cookie_jar=DummyCookieJar(),
         )
+        # aiohttp's own `trust_env` would read the environment again for each request, on another thread.
+        parts, proxies = urlsplit(url), getproxies()
+        proxy = None if proxy_bypass(parts.netloc) else proxies.get(parts.scheme) or proxies.get("all")
+        self._proxy = proxy and (proxy if "://" in proxy else f"http://{proxy}")
+        self._ssl = httpx.create_ssl_context()
 
     async def post(
         self,
@@ -85,23 +100,32 @@ class Server:
         try:
             async with (
                 asyncio.timeout(self._timeout),
-                self.client.stream("POST", url, headers=headers, content=content) as response,
+                self.client.post(
+                    url,
+                    headers=headers,
+                    data=content,
+                    allow_redirects=False,
+                    proxy=self._proxy,
+                    ssl=self._ssl,
+                ) as response,
             ):
-                async for chunk in response.aiter_bytes():
+                async for chunk in response.content.iter_any():
                     received += chunk
                     if len(received) > MAX_REPLY_BYTES:
                         return Reply(ReplyKind.BAD_ROW, True, f"the reply is over {MAX_REPLY_BYTES:,} bytes")
         except TimeoutError:
             return Reply(ReplyKind.OVERLOADED, True, f"no reply within {self._timeout:g} s (HUNCH_TIMEOUT)")
-        except (httpx.HTTPError, ClientError) as error:
-            if isinstance(error.__cause__, ClientConnectorError) or isinstance(error, httpx.ProxyError):
-                return Reply(ReplyKind.UNREACHABLE, False, f"no connection ({error})")
+        except ClientConnectorError as error:
+            return Reply(ReplyKind.UNREACHABLE, False, f"no connection ({error})")
+        except ClientHttpProxyError as error:  # Its text holds the proxy's URL, and so any password.
+            return Reply(ReplyKind.UNREACHABLE, False, f"no connection (the proxy answered {error.status})")
+        except ClientError as error:
             return Reply(ReplyKind.OVERLOADED, True, f"the connection broke ({scrub(str(error))})")
         try:
             body = json.loads(received)
         except (ValueError, RecursionError):
             body = None
-        return _classify(response.status_code, body, _retry_after(response.headers), reply_key, scrub)
+        return _classify(response.status, body, _retry_after(response.headers), reply_key, scrub)
 
 
 def _classify(
@@ -141,7 +165,7 @@ def _message(body: Any) -> str | None:
     return next((found for path in paths if isinstance(found := dig(body, *path), str)), None)
 
 
-def _retry_after(headers: httpx.Headers) -> float | None:
+def _retry_after(headers: Mapping[str, str]) -> float | None:
     """Seconds to wait, which may be infinite. A value that makes no sense counts as none."""
     for name, unit in (("retry-after-ms", 1e-3), ("retry-after", 1.0)):
         with suppress(KeyError, ValueError):
@@ -174,7 +198,7 @@ class Client:
         ceiling = min(total_concurrency(), share or total_concurrency())
         timeout = number_setting("HUNCH_TIMEOUT", 0.01) or _DEFAULT_TIMEOUT
         if (url, ceiling, timeout) not in self._servers:
-            self._servers[url, ceiling, timeout] = Server(ceiling, timeout)
+            self._servers[url, ceiling, timeout] = Server(url, ceiling, timeout)
         return self._servers[url, ceiling, timeout]
 
     def meter(self, engine: RemoteEngine) -> Meter:
@@ -183,7 +207,7 @@ class Client:
     def _close(self) -> None:
         async def close_clients() -> None:
             for server in self._servers.values():
-                await server.client.aclose()
+                await server.client.close()
 
         if os.getpid() == self._pid:
             with suppress(TimeoutError):
