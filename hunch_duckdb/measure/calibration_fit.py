@@ -45,7 +45,7 @@ def fit_correction(question: Question, gold: GoldRows) -> Fit:
         return Fit(curve=_curve(gold.odds[:, 0], gold.accepted[:, 0], gold.weight))
     rows, odds, label, scaling = np.arange(len(gold.label)), gold.odds.copy(), gold.label, None
     if question.type == "choice":
-        known = gold.accepted.any(axis=1)
+        known = np.asarray(gold.accepted.any(axis=1))
         scaling = _scaling(gold.only(known), question.labels, _FLOORS)
         # The scaling is too sure of the rows that it was fitted to, so the curve must see it on others.
         for fold in range(FOLDS):

@@ -164,6 +164,9 @@ class _Comparison:
             arguments |= {"margin": "_lead", "old_margin": "_old_lead"}
         table = evaluation.without(self._learned, columns)
         [summary] = db.rows("compare", table, table, **arguments)
+        if subject.spread:
+            [on_gold] = db.rows("compare", table, table, **{**arguments, **subject.gold_arguments})
+            summary |= {each: on_gold[each] for each in ("old_accuracy", "new_accuracy")}
         hidden = False
         if lapsed and subject.lapsed and not summary["regressed"]:
             [then] = db.rows("compare", table, table, **{**arguments, **subject.lapsed.arguments})

@@ -83,7 +83,8 @@ class Scorer:
             self._evaluation.check_gold(judgment)
         is_graded = not plain["reason"]
         has_act = (judgment.multis.get(subject.name) or [judgment.questions[subject.name]])[0].act
-        statistics: results.Statistics = {"accuracy": self._accuracy(plain)}
+        accuracy = self._accuracy(plain)
+        statistics: results.Statistics = {"accuracy": accuracy}
         for each in STATISTICS:
             if each.macro not in statistics and each.types != ("metric",):
                 possible = (is_graded or not each.needs_gold) and (has_act or not each.needs_act)
@@ -96,7 +97,8 @@ class Scorer:
         if not is_graded:
             return result
         result.segments, result.baseline = self._segments(), self._baseline()
-        if subject.type != "multi":
+        # Reviews that cannot yet say how often the answers are right cannot correct a share either.
+        if subject.type != "multi" and accuracy.ci:
             result.labels = self._labels()
         if raw := _raw_column(judgment, subject.name):
             [before] = self._rows("calibration_error", answer=raw)

@@ -266,7 +266,7 @@ def test_audits_that_are_unlike_the_key_stand_for_the_rows_outside_it(work):
     work.spec(tests={"urgent": {"min_accuracy": 0.6, "by": "urgent"}})
     work.hunch("test")
     urgent = work.judgment["questions"]["urgent"]
-    assert [check["value"] for check in urgent["checks"]] == pytest.approx([0.35, 0.35])
+    assert (urgent["checks"][1]["value"], urgent["checks"][1]["passed"]) == (pytest.approx(0.35), False)
     assert urgent["labels"][1]["value"] == pytest.approx(0.35)
 
 

@@ -70,6 +70,8 @@ def test_weights_bring_the_rows_with_gold_to_the_population(work):
     urgent = work.judgment["questions"]["urgent"]
     assert urgent["accuracy"]["value"] == pytest.approx(0.9)
     assert (urgent["labels"][0]["raw"], urgent["labels"][0]["value"]) == pytest.approx((0.9, 0.82))
+    work.spec("old", source="../rows.csv", questions={"urgent": GOLDEN_URGENT | {"act": 0.85}})
+    assert "from 90.0% to 90.0%" in work.hunch("diff", "--against", "old/t.yml").output
 
 
 def test_an_outgrown_audit_vouches_for_no_segment(work):
@@ -210,4 +212,5 @@ def test_a_multi_is_gated_as_a_whole(work, engine):
 
     engine.odds = odds
     result = work.hunch("diff", "--against", "old/t.yml", "--max-drop", "0.14")
-    assert (result.exit_code, result.output.endswith("is not ruled out for topics.\n")) == (1, True)
+    assert result.exit_code == 1
+    assert [flat(result).count(f"14 points is {said}") for said in ("ruled out", "not ruled out")] == [2, 1]
