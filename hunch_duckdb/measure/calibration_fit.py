@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -64,7 +65,11 @@ def _likeliest(loss: _Loss, spreads: Sequence[float], floors: Sequence[float]) -
         return value + float(parameters @ pull) / 2, gradient + pull
 
     start, bounds = np.zeros(len(spreads)), [(-4 * each, 4 * each) for each in spreads]
-    tried = {floor: minimize(with_priors, start, (floor,), jac=True, bounds=bounds) for floor in floors}
+    # L-BFGS-B, the default, spends most of its time starting BLAS threads on problems this small.
+    search = partial(
+        minimize, with_priors, start, method="TNC", jac=True, bounds=bounds, options={"maxfun": 2000}
+    )
+    tried = {floor: search((floor,)) for floor in floors}
     floor = min(tried, key=lambda each: tried[each].fun)
     return tried[floor].x, floor
 
