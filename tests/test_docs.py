@@ -58,7 +58,7 @@ def follow(page):
 
 def wording(lines):
     """Figures may differ in their last digits between processors."""
-    return {" ".join(re.sub(r"[\d.,]+", "0", line).split()) for line in lines} - {""}
+    return {" ".join(re.sub(r"[+-]?[\d.,]+", "0", line).split()) for line in lines} - {""}
 
 
 def in_the_support_example():

@@ -17,8 +17,8 @@ from hunch_duckdb.store.index import Values
 
 _FLOORS = (1e-2, 1e-4, 1e-9)
 """Some engines round to two decimals, and others mean something by their ninth. The likeliest is used."""
-_BENDS_AT = (0.25, 0.5, 0.75)
-"""The quantiles of the stated probabilities at which the curve may bend."""
+_BENDS_AT = (0.05, 0.2, 0.5, 0.8, 0.95)
+"""The quantiles of the stated probability where the curve may bend. The outer ones serve rare classes."""
 # The standard deviations of the priors. A slope's is on its logarithm.
 _SLOPE, _BEND, _SHIFT, _OFFSET = 1.5, 0.6, 3.0, 1.0
 
