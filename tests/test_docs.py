@@ -58,12 +58,12 @@ def follow(page):
 
 def wording(lines):
     """Figures may differ in their last digits between processors."""
-    return {" ".join(re.sub(r"[\d.,]+", "0", line).split()) for line in lines} - {""}
+    return {" ".join(re.sub(r"[+-]?[\d.,]+", "0", line).split()) for line in lines} - {""}
 
 
 def in_the_support_example():
     DbtProject.copy(SUPPORT, Path.cwd())
-    keep_rows(Path("seeds/messages.csv"), 100, 266)  # A page quotes row 266.
+    keep_rows(Path("seeds/messages.csv"), 100)
     identity = "-c user.name=test -c user.email=test@example.com -c commit.gpgsign=false"
     shell(f"git init -q && git add . && git {identity} commit -qm Start")
 
@@ -74,10 +74,12 @@ def with_support_messages():
     keep_rows(Path("seeds/messages.csv"), 210)
     spec = Path("hunch/triage.yml")
     one_question = spec.read_text(encoding="utf-8").partition("  wants_refund:")[0]
+    one_question = re.sub("calibration: .*\n", "", one_question)
     spec.write_text(one_question.replace("flan-t5-base", "flan-t5-small"), encoding="utf-8")
 
 
 STARTS = {
+    "calibrating": in_the_support_example,
     "changing-a-spec": in_the_support_example,
     "ci": in_the_support_example,
     "distilling": with_support_messages,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -16,8 +17,8 @@ from hunch_duckdb.store.index import Values
 
 _FLOORS = (1e-2, 1e-4, 1e-9)
 """Some engines round to two decimals, and others mean something by their ninth. The likeliest is used."""
-_BENDS_AT = (0.25, 0.5, 0.75)
-"""The quantiles of the stated probabilities at which the curve may bend."""
+_BENDS_AT = (0.05, 0.2, 0.5, 0.8, 0.95)
+"""The quantiles of the stated probability where the curve may bend. The outer ones serve rare classes."""
 # The standard deviations of the priors. A slope's is on its logarithm.
 _SLOPE, _BEND, _SHIFT, _OFFSET = 1.5, 0.6, 3.0, 1.0
 
@@ -45,10 +46,11 @@ def fit_correction(question: Question, gold: GoldRows) -> Fit:
         return Fit(curve=_curve(gold.odds[:, 0], gold.accepted[:, 0], gold.weight))
     rows, odds, label, scaling = np.arange(len(gold.label)), gold.odds.copy(), gold.label, None
     if question.type == "choice":
-        known = gold.accepted.any(axis=1)
+        known = np.asarray(gold.accepted.any(axis=1))
         scaling = _scaling(gold.only(known), question.labels, _FLOORS)
         # The scaling is too sure of the rows that it was fitted to, so the curve must see it on others.
-        for held in np.equal.outer(range(FOLDS), rows % FOLDS):
+        for fold in range(FOLDS):
+            held: Mask = rows % FOLDS == fold
             without = _scaling(gold.only(known & ~held), question.labels, [scaling.floor])
             odds[held] = scaled(odds[held], without, question.labels)
         label = odds.argmax(axis=1).astype(np.int32)
@@ -63,7 +65,11 @@ def _likeliest(loss: _Loss, spreads: Sequence[float], floors: Sequence[float]) -
         return value + float(parameters @ pull) / 2, gradient + pull
 
     start, bounds = np.zeros(len(spreads)), [(-4 * each, 4 * each) for each in spreads]
-    tried = {floor: minimize(with_priors, start, (floor,), jac=True, bounds=bounds) for floor in floors}
+    # L-BFGS-B, the default, spends most of its time starting BLAS threads on problems this small.
+    search = partial(
+        minimize, with_priors, start, method="TNC", jac=True, bounds=bounds, options={"maxfun": 2000}
+    )
+    tried = {floor: search((floor,)) for floor in floors}
     floor = min(tried, key=lambda each: tried[each].fun)
     return tried[floor].x, floor
 
@@ -85,7 +91,11 @@ def _scaling(gold: GoldRows, labels: Sequence[str], floors: Sequence[float]) -> 
 
 def _curve(p: Values, observed: Mask, weight: Values) -> Curve:
     """Logistic regression on the log-odds (Platt scaling), with a slope of its own between each two bends."""
-    bends = np.quantile(p, _BENDS_AT, weights=weight, method="inverted_cdf")
+    # An engine that rounds gives many a 0 or 1, where a bend would be wasted.
+    inner = (p > 0) & (p < 1)
+    bends = (
+        np.quantile(p[inner], _BENDS_AT, weights=weight[inner], method="inverted_cdf") if inner.any() else ()
+    )
     stated = np.unique([0, *map(_rounded, bends), 1])
 
     def logits(parameters: Values, floor: float, of: Values) -> tuple[Values, Values]:

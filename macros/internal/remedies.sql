@@ -1,11 +1,12 @@
 {# SQL for the sentence that follows a failed check, naming the command that can fix it. It reads `reason`. #}
-{% macro _remedy(name, threshold, spec) -%}
-    {%- set calibrate, review = "`hunch calibrate " ~ spec ~ "`", "`hunch review " ~ spec ~ "`" -%}
-    {%- set accuracy = "`hunch calibrate " ~ spec ~ " --accuracy " ~ threshold ~ "`" -%}
+{# `scope` holds the options that keep `hunch calibrate` to the question that failed. #}
+{% macro _remedy(name, threshold, spec, scope) -%}
+    {%- set calibrate, review = "`hunch calibrate " ~ spec ~ scope ~ "`", "`hunch review " ~ spec ~ "`" -%}
+    {%- set accuracy = "`hunch calibrate " ~ spec ~ scope ~ " --accuracy " ~ ([threshold | float, 0.999] | min) ~ "`" -%}
     {%- set try_changes = "Try another wording or engine with `hunch diff " ~ spec ~ "`" -%}
     {%- set remedies = {
-        "max_calibration_error": "Run " ~ calibrate ~ " to correct the probabilities.",
-        "max_brier": "Run " ~ calibrate ~ " to correct the probabilities.",
+        "max_calibration_error": "Run " ~ calibrate ~ " to correct the probabilities, or again with more gold.",
+        "max_brier": "Run " ~ calibrate ~ " to correct the probabilities, or again with more gold.",
         "min_act_accuracy": "Run " ~ accuracy ~ " to set an act that keeps it.",
         "min_recall": "Run " ~ calibrate ~ ", or raise the act for no. With few gold yes rows, add some with " ~ review ~ ".",
         "max_drift": "Run " ~ review ~ " to see whether the recent answers are right.",
@@ -20,4 +21,9 @@
         when regexp_matches(reason, '^(no row has|gold has one class|no answer key)') then {{ hunch._text(". Add gold with " ~ review ~ ".") }}
         when regexp_matches(reason, '^[0-9,]+ failed answer') then {{ hunch._text(". Ask again with `hunch run " ~ spec ~ "` or `dbt build`.") }}
     end
+{%- endmacro %}
+
+
+{% macro _without_remedy(message) -%}
+    regexp_replace({{ message }}, '\. (Run|Try|Add|Ask) [^`]*`hunch .*', '')
 {%- endmacro %}

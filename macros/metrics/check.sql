@@ -2,7 +2,7 @@
 {% macro check() %}{{ return(adapter.dispatch("check", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
 {% macro default__check(
     relation, name, threshold, answer=none, gold=none, p_yes=none, weight=none, group_by_columns=none, labels=none,
-    key=none, act=none, rule=none, review=none, recent=none, spec="PATH"
+    key=none, act=none, rule=none, review=none, recent=none, spec="PATH", scope=""
 ) %}
     {#- In dbt 2, `in` finds nothing in a package. -#}
     {%- if not ((hunch["test_" ~ name] is defined) if hunch._is_dbt_2() else "test_" ~ name in hunch) -%}
@@ -31,5 +31,5 @@
         {%- if review is not none -%}{%- do given.update({"gold": hunch.reviewed_gold(gold, review)}) -%}{%- endif -%}
         {%- set measured = hunch[name[4:]](relation, **given) -%}
     {%- endif -%}
-    {{- hunch.check_measured(measured, name, threshold, group_by_columns, spec) -}}
+    {{- hunch.check_measured(measured, name, threshold, group_by_columns, spec, scope) -}}
 {% endmacro %}
