@@ -24,7 +24,7 @@ def time_ours(workspace, program):
     """Seconds for `hunch fill`, for dbt's model, and for the model's SQL alone."""
     folder = workspace.folder
     (folder / "triage").rename(folder / "hunch")
-    profile = {"bench": {"target": "t", "outputs": {"t": {"type": "duckdb", "path": ":memory:"}}}}
+    profile = {"bench": {"target": "t", "outputs": {"t": {"type": "duckdb", "path": "w.duckdb"}}}}
     files = {
         "models/judged.sql": "{{ config(materialized='table') }}" + MODEL,
         "profiles.yml": json.dumps(profile),

@@ -21,8 +21,9 @@ class Profile:
     project_dir: Path
     file: Path
     target: str
-    output: dict[str, Any]
-    """The target's entry, with its Jinja rendered."""
+    written: Mapping[str, Any]
+    """The target's entry, with its Jinja not yet rendered."""
+    variables: Mapping[str, Any]
 
     @classmethod
     def find(cls, options: Mapping[str, str], variables: Mapping[str, Any]) -> Self:
@@ -42,22 +43,38 @@ class Profile:
             target = chosen("target") or _rendered(profile.get("target", "default"), variables)
             if target not in profile["outputs"]:
                 raise HunchError(f"{file} has no target {target!r}. {suggest(target, profile['outputs'])}")
-            output = _rendered(profile["outputs"][target], variables)
+            output = dict(profile["outputs"][target])
         except KeyError as error:
             raise HunchError(
                 f"The project's profile cannot be found in {file}: there is no {error}."
             ) from error
-        except (OSError, yaml.YAMLError, jinja2.TemplateError, AttributeError, TypeError) as error:
+        except (
+            OSError,
+            yaml.YAMLError,
+            jinja2.TemplateError,
+            AttributeError,
+            TypeError,
+            ValueError,
+        ) as error:
             raise HunchError(f"{file} cannot be read: {error}") from error
-        if output.get("type") != "duckdb":
+        if _rendered(output.get("type"), variables) != "duckdb":
             raise HunchError("The dbt target is not of type duckdb.")
-        return cls(project_dir, file, target, output)
+        return cls(project_dir, file, target, output, variables)
+
+    def get(self, field: str) -> Any:
+        """One field of the target. Only those that are needed are rendered: dbt's Jinja can do more."""
+        try:
+            return _rendered(self.written.get(field), self.variables)
+        except jinja2.TemplateError as error:
+            raise HunchError(f"`{field}` in {self.file} cannot be read: {error}.") from error
 
     @property
     def plugin_config(self) -> dict[str, Any] | None:
         """None if the target does not list the plugin. dbt 2 ignores the entry, but we read its settings."""
-        entries = (each for each in self.output.get("plugins") or () if each.get("module") == "dbt_hunch")
-        return next((each.get("config") or {} for each in entries), None)
+        for entry in self.get("plugins") or ():
+            if str(entry.get("module")).partition(".")[0] == "dbt_hunch":
+                return dict(entry.get("config") or {})
+        return None
 
 
 def _load(file: Path) -> Any:

@@ -36,9 +36,9 @@ class DbtProgram(Dbt):
 
     @contextmanager
     def warehouse(self, profile: Profile) -> Iterator[DuckDBPyConnection]:
-        with duckdb.connect(config=profile.output.get("config_options") or {}) as con:
+        with duckdb.connect(config=profile.get("config_options") or {}) as con:
             try:
-                for statement in _set_up(profile.output):
+                for statement in _set_up(profile):
                     con.execute(statement).fetchall()
             except duckdb.Error as error:
                 # DuckDB quotes the statement after its first line, and that may hold a secret.
@@ -88,9 +88,9 @@ def _manifest(target: Path) -> Json:
     return dict(json.loads((target / "manifest.json").read_bytes()))
 
 
-def _set_up(output: Json) -> Iterator[str]:
+def _set_up(profile: Profile) -> Iterator[str]:
     """The statements that make a connection see what dbt's sees. Databases are opened read-only."""
-    for extension in output.get("extensions") or ():
+    for extension in profile.get("extensions") or ():
         name, repository = (
             (extension, None) if isinstance(extension, str) else (extension["name"], extension["repo"])
         )
@@ -98,19 +98,19 @@ def _set_up(output: Json) -> Iterator[str]:
             f" from {repository if repository.isidentifier() else literal(repository)}" if repository else ""
         )
         yield f"install {identifier(name)}{origin}; load {identifier(name)}"
-    for name, value in (output.get("settings") or {}).items():
+    for name, value in (profile.get("settings") or {}).items():
         yield f"set {identifier(name)} = {literal(str(value))}"
-    for number, secret in enumerate(output.get("secrets") or ()):
+    for number, secret in enumerate(profile.get("secrets") or ()):
         fields = {name: value for name, value in secret.items() if name not in ("name", "persistent")}
         yield f"create secret _hunch_{number} ({_options(fields)})"
-    path = str(output.get("path") or ":memory:")
-    database = output.get("database") or ("memory" if path == ":memory:" else _stem(path))
+    path = str(profile.get("path") or ":memory:")
+    database = profile.get("database") or ("memory" if path == ":memory:" else _stem(path))
     if database != "memory":
         exists = path != ":memory:" and (":" in path[2:] or Path(path).expanduser().exists())
         place = literal(path if exists else ":memory:")
         yield f"attach {place} as {identifier(database)} (read_only {exists})"
         yield f"use {identifier(database)}"
-    for each in output.get("attach") or ():
+    for each in profile.get("attach") or ():
         alias = f" as {identifier(each['alias'])}" if each.get("alias") else ""
         options = {name: each[name] for name in ("type", "secret") if each.get(name)} | (
             each.get("options") or {}

@@ -32,7 +32,7 @@
 {# `hunch fill` compiles models as they are without the plugin, even where there is one. #}
 {% macro _has_plugin() %}
     {%- do return(
-        not var("hunch_filling", none) and run_query("select count(getvariable('hunch_stamps'))").rows[0][0] > 0
+        var("hunch_filling", none) is none and run_query("select count(getvariable('hunch_stamps'))").rows[0][0] > 0
     ) -%}
 {% endmacro %}
 

@@ -69,6 +69,11 @@
 #}
 {% macro _published_call(judgment, stamp, result_type, values) %}
     {%- set filling = var("hunch_filling", {}).get(judgment) -%}
+    {%- if not filling and var("hunch_filling", none) is not none -%}
+        {%- do hunch._refuse(
+            "there is no spec for the macro " ~ judgment ~ ". Put it in hunch/, or list it under `specs` in profiles.yml."
+        ) -%}
+    {%- endif -%}
     {%- set published = filling or hunch._read_published(judgment) -%}
     {%- set problem = "has no published answer for a row. Run `hunch fill` with this command's selection and flags." -%}
     {%- set unusable = none -%}

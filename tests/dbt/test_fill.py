@@ -18,6 +18,11 @@ OTHER_DBTS = Path(os.environ.get("OTHER_DBTS", REPOSITORY / ".venv/other-dbts"))
 PLUGIN = "      plugins:\n        - module: dbt_hunch\n"
 # dbt 2 cannot run a unit test of an incremental model that is not built yet.
 PLAIN = ("--exclude", "tag:plugin", "tag:refused", "resource_type:unit_test")
+GROWN = """
+    {{ config(materialized='incremental') }}
+    select id, {{ routing(body='body') }} as g from {{ ref('tickets') }}
+    {% if is_incremental() %} where id > (select max(id) from {{ this }}) {% endif %}
+"""
 REVIEWS = "qid,row_id,state_hash,verdict,label,reviewer,at,kind\n"
 
 
@@ -153,14 +158,17 @@ def test_reviews_redaction_and_segments_are_measured_as_with_the_plugin(project,
         assert "example.com" not in str(two.query(f"from '{file}'"))
 
 
-def test_the_cap_holds_and_a_target_has_its_own_sample(two, engine):
+def test_the_cap_holds_and_a_target_has_its_own_sample(two, engine, monkeypatch):
     refused = two.hunch("fill", "--max-cost", "0.00001")
     assert (refused.exit_code, "above --max-cost" in refused.output, engine.calls) == (1, True, [])
     two.configure("{sample: \"{{ env_var('ROWS', '4') }}\"}")
     assert re.search(r"routed +tone +jev-1.14.0 +4 ", two.hunch("cost", "+routed").output)
-    fill(two, "+routed")
-    assert "(with a sample of at most 4 distinct rows)" in two.dbt("build", "-s", "+routed").output
+    two.write({"models/grown.sql": GROWN})
+    fill(two, "+routed", "grown")
+    assert "(with a sample of at most 4 distinct rows)" in two.dbt("build", "-s", "+routed", "grown").output
     assert (two.query("select count(*), count(answers) from routed"), len(engine.calls)) == ([(6, 4)], 4)
+    monkeypatch.setenv("ROWS", "5")
+    assert "new rows would be mixed with them; nothing asked" in two.hunch("fill", "grown").output
 
 
 def test_odd_arguments_and_queries_give_what_the_function_gives(two):
@@ -197,8 +205,7 @@ def test_an_incremental_model_that_chooses_its_rows_keeps_them_and_gets_room_for
         {
             "macros/recent.sql": "{% macro recent() %}{{ 'where id > 5' if is_incremental() }}{% endmacro %}",
             "models/chosen.sql": (two.folder / "models/kept_up.sql").read_text() + "{{ recent() }}",
-            "models/added.sql": "{{ config(materialized='incremental') }} select id, "
-            "{{ routing(body='body') }} as g from {{ ref('tickets') }} {{ recent() }}",
+            "models/added.sql": GROWN,
         }
     )
     for _ in range(2):
