@@ -18,6 +18,8 @@ REPOSITORY = Path(__file__).parents[2]
 
 
 class Project(DbtProject):
+    has_plugin = True
+
     def dbt(self, *arguments):
         lines = []
         runner = dbtRunner(

@@ -42,8 +42,9 @@ def use(program, project, monkeypatch):
 
     monkeypatch.setenv("PATH", f"{program.parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setattr(type(project), "dbt", dbt)
+    monkeypatch.setattr(type(project), "has_plugin", program.parts[-3] != "2")
     shutil.rmtree(project.folder / "target", ignore_errors=True)
-    if program.parts[-3] == "2":
+    if not project.has_plugin:
         (project.folder / "packages.yml").unlink()  # Or it would install the package again.
     return project
 
@@ -59,6 +60,11 @@ def plain(request, project):
         return request.getfixturevalue("two")
     project.edit("profiles.yml", PLUGIN, "")
     return project
+
+
+@pytest.fixture(params=["plugin", "dbt 2"])
+def either(request, project):
+    return project if request.param == "plugin" else request.getfixturevalue("two")
 
 
 def fill(project, *arguments):
@@ -220,26 +226,26 @@ def test_an_incremental_model_that_chooses_its_rows_keeps_them_and_gets_room_for
     fill(two, "added", "--full-refresh")
 
 
-def test_an_empty_build_passes_before_anything_is_filled(plain, engine):
-    run = build(plain, "--empty", *PLAIN)
+def test_an_empty_build_passes_before_anything_is_filled(either, engine):
+    run = build(either, "--empty", *PLAIN)
     assert "triage_spec is NOT RUN" in run.output
-    assert (plain.query("select count(answers.urgent.label) from kept_up"), engine.calls) == ([(0,)], [])
+    assert (either.query("select count(answers.urgent.label) from kept_up"), engine.calls) == ([(0,)], [])
 
 
-def test_a_changed_threshold_is_a_modified_state(plain):
-    plain.dbt("parse", "--write-json")
-    state = shutil.copytree(plain.folder / "target", plain.folder / "before")
-    plain.edit("hunch/routing/tone.yml", "min_auroc: 0.8", "min_auroc: 0.85")
-    assert plain.hunch("sync", "--check").exit_code == 1
-    plain.hunch("sync")
-    listed = plain.dbt("ls", "--select", "state:modified", "--state", str(state)).output
+def test_a_changed_threshold_is_a_modified_state(either):
+    either.dbt("parse", "--write-json")
+    state = shutil.copytree(either.folder / "target", either.folder / "before")
+    either.edit("hunch/routing/tone.yml", "min_auroc: 0.8", "min_auroc: 0.85")
+    assert either.hunch("sync", "--check").exit_code == 1
+    either.hunch("sync")
+    listed = either.dbt("ls", "--select", "state:modified", "--state", str(state)).output
     assert set(re.findall(r"(?m)^plugin_tests\.(\w+)", listed)) == {"routed", "tone_spec"}
 
 
-def test_flat_columns_meet_the_contract_that_sync_writes(plain):
+def test_flat_columns_meet_the_contract_that_sync_writes(either):
     tags = "  tags: {type: multi, instructions: 'Which {{ apply }}?', criteria: {a: A, \"b'c\": B}}\n"
-    plain.edit("hunch/triage.yml", "  team:\n", f"{tags}  team:\n")
-    plain.write(
+    either.edit("hunch/triage.yml", "  team:\n", f"{tags}  team:\n")
+    either.write(
         {
             "models/flat.sql": "select id::int as id, {{ triage_columns(prefix='t_') }} "
             "from {{ ref('triaged') }}",
@@ -248,26 +254,22 @@ def test_flat_columns_meet_the_contract_that_sync_writes(plain):
             "      # hunch: triage_columns(prefix='t_')\n      - {name: id, data_type: integer}\n",
         }
     )
-    plain.hunch("sync")
-    assert plain.hunch("sync", "--check").exit_code == 0
-    columns = yaml.safe_load((plain.folder / "models/flat.yml").read_text())["models"][0]["columns"]
+    either.hunch("sync")
+    assert either.hunch("sync", "--check").exit_code == 0
+    columns = yaml.safe_load((either.folder / "models/flat.yml").read_text())["models"][0]["columns"]
     described = {each["name"]: each.get("description") for each in columns}
     assert described["t_urgent_pyes"] == "The probability of yes: Is it urgent?"
-    fill(plain, "+flat")
-    build(plain, "-s", "+flat")
-    rows = plain.query(
+    if not either.has_plugin:
+        fill(either, "+flat")
+    build(either, "-s", "+flat")
+    rows = either.query(
         "select t_urgent, t_urgent_route, t_team, t_tags from flat where id in (1, 4) order by id"
     )
     assert rows == [("yes", "act", "tech", "a|b'c"), ("no", "act", "billing", "")]
 
 
-@pytest.mark.parametrize("route", ["plugin", "dbt 1", "dbt 2"])
-def test_microbatch_models_keep_every_batch(route, project, request):
-    if route == "dbt 1":
-        project.edit("profiles.yml", PLUGIN, "")
-    elif route == "dbt 2":
-        request.getfixturevalue("two")
-    project.write(
+def test_microbatch_models_keep_every_batch(either):
+    either.write(
         {
             "models/dated.sql": "{{ config(event_time='day') }} "
             "select *, timestamp '2026-01-01 12:00:00' + to_days((id % 2)::int) as day "
@@ -277,11 +279,11 @@ def test_microbatch_models_keep_every_batch(route, project, request):
             "{{ hunch.judged_rows(ref('dated'), routing(body='body')) }}",
         }
     )
-    if route != "plugin":
-        fill(project, "+batched")
+    if not either.has_plugin:
+        fill(either, "+batched")
     for start in ("2026-01-01", "2026-01-02"):
-        build(project, "-s", "+batched", "--event-time-start", start, "--event-time-end", "2026-01-03")
-        assert project.query("select count(*), count(answers.tone.polite.label) from batched") == [(6, 6)]
+        build(either, "-s", "+batched", "--event-time-start", start, "--event-time-end", "2026-01-03")
+        assert either.query("select count(*), count(answers.tone.polite.label) from batched") == [(6, 6)]
 
 
 def test_the_package_passes_its_own_tests_on_dbt_2(tmp_path):
