@@ -21,6 +21,7 @@ from urllib.request import getproxies, proxy_bypass
 
 import httpx
 from aiohttp import (
+    ClientConnectorCertificateError,
     ClientConnectorError,
     ClientError,
     ClientHttpProxyError,
@@ -32,6 +33,7 @@ from aiohttp import (
 
 from hunch_duckdb.engines.remote import CLIP_ADVICE, RemoteEngine, dig
 from hunch_duckdb.engines.settings import number_setting
+from hunch_duckdb.errors import EngineError
 from hunch_duckdb.process import PerProcess
 from hunch_duckdb.remote.billing import Billing
 from hunch_duckdb.remote.pacing import Pacer
@@ -75,17 +77,19 @@ class Server:
 
     def __init__(self, url: str, ceiling: int, timeout: float) -> None:
         self.pacer, self._timeout = Pacer(ceiling, timeout), timeout
+        self._proxy = _proxy_for(url)
+        try:
+            self._ssl = httpx.create_ssl_context()
+        except OSError as error:
+            raise EngineError(
+                f"No certificates can be read ({error.strerror}), so nothing was sent. Check SSL_CERT_FILE."
+            ) from error
         self.client = ClientSession(
             connector=TCPConnector(limit=ceiling, keepalive_timeout=4),
             timeout=ClientTimeout(),
             headers={"content-type": "application/json", "accept-encoding": "identity"},
             cookie_jar=DummyCookieJar(),
         )
-        # aiohttp's own `trust_env` would read the environment again for each request, on another thread.
-        parts, proxies = urlsplit(url), getproxies()
-        proxy = None if proxy_bypass(parts.netloc) else proxies.get(parts.scheme) or proxies.get("all")
-        self._proxy = proxy and (proxy if "://" in proxy else f"http://{proxy}")
-        self._ssl = httpx.create_ssl_context()
 
     async def post(
         self,
@@ -115,6 +119,10 @@ class Server:
                         return Reply(ReplyKind.BAD_ROW, True, f"the reply is over {MAX_REPLY_BYTES:,} bytes")
         except TimeoutError:
             return Reply(ReplyKind.OVERLOADED, True, f"no reply within {self._timeout:g} s (HUNCH_TIMEOUT)")
+        except ClientConnectorCertificateError as error:
+            why = getattr(error.certificate_error, "verify_message", error.certificate_error)
+            advice = "to trust it, name its authority's file in SSL_CERT_FILE"
+            return Reply(ReplyKind.UNREACHABLE, False, f"its certificate was refused ({why}); {advice}")
         except ClientConnectorError as error:
             return Reply(ReplyKind.UNREACHABLE, False, f"no connection ({error})")
         except ClientHttpProxyError as error:  # Its text holds the proxy's URL, and so any password.
@@ -126,6 +134,22 @@ class Server:
         except (ValueError, RecursionError):
             body = None
         return _classify(response.status, body, _retry_after(response.headers), reply_key, scrub)
+
+
+def _proxy_for(url: str) -> str | None:
+    """aiohttp's own `trust_env` would read the environment again for each request, on another thread."""
+    parts, proxies = urlsplit(url), getproxies()
+    if proxy_bypass(parts.netloc) or not (proxy := proxies.get(parts.scheme) or proxies.get("all")):
+        return None
+    with suppress(ValueError):
+        found = urlsplit(proxy := proxy if "://" in proxy else f"http://{proxy}")
+        if found.scheme in ("http", "https") and found.hostname and found.port != 0:
+            return proxy
+    # The value is not shown, because it may hold a password.
+    raise EngineError(
+        "The proxy is not an address like http://HOST:PORT, so nothing was sent. SOCKS is not supported. "
+        f"Set {parts.scheme.upper()}_PROXY, or add {parts.hostname} to NO_PROXY."
+    )
 
 
 def _classify(
