@@ -17,7 +17,7 @@ from hunch_duckdb.distill.sampling import Samples
 from hunch_duckdb.distill.teacher import Teacher
 from hunch_duckdb.distill.thresholds import ERRORS, Thresholds, owners_of, step_for
 from hunch_duckdb.distill.training import Predictions, Trained, Trainer
-from hunch_duckdb.distill.training_set import NO_ROWS, Positions, Trust
+from hunch_duckdb.distill.training_set import NO_ROWS, Positions
 from hunch_duckdb.engines.student.folder import Kind
 
 _GROWTH, _LATER_GROWTH, _LATER_FROM = 0.25, 0.5, 4000
@@ -57,22 +57,26 @@ class Rounds:
         teacher.ask(samples.asked_first)
         earlier: tuple[int, Forecast] | None = None
         while True:
-            answered = np.flatnonzero(samples.teachable & (training_set.trust() > Trust.NONE))
-            rows = training_rows(training_set, answered, self.kind)
+            # Rows with only some answers, as after a question has changed, teach too but do not count.
+            missing = teacher.missing()
+            whole = np.flatnonzero(samples.teachable & ~missing.any(axis=0))
+            partly = np.flatnonzero(samples.teachable & missing.any(axis=0) & ~missing.all(axis=0))
+            rows = training_rows(training_set, np.concatenate([whole, partly]), self.kind)
+            taught = self._count_whole(rows)
             trained, predicted, forecast = self._train(rows)
             step = self.step(forecast)
             series = forecast.cheapest(step)
             rest = forecast.price(series)[step] * teacher.rate
-            on_round(Round(len(rows), teacher.paid, teacher.spent, rest, self.agreement or 1 - ERRORS[step]))
-            room = MOST_ROWS[self.kind] - len(rows) if len(rows) == len(answered) else 0
-            grown = int(len(rows) * (_GROWTH if len(rows) < _LATER_FROM else _LATER_GROWTH))
+            on_round(Round(taught, teacher.paid, teacher.spent, rest, self.agreement or 1 - ERRORS[step]))
+            room = MOST_ROWS[self.kind] - taught if taught == len(whole) else 0
+            grown = int(taught * (_GROWTH if len(rows) < _LATER_FROM else _LATER_GROWTH))
             size = max(samples.round_size, grown)
             size = min(size, room) if room >= size / 2 else 0
             chosen = self._choose(size, predicted, forecast, series.at(step))
             if not len(chosen) or not self._pays(rows, chosen, forecast, earlier):
                 return trained, forecast
             teacher.ask(samples.scored[chosen])
-            earlier = len(rows), forecast
+            earlier = taught, forecast
 
     def step(self, forecast: Forecast) -> int:
         """Where the cascade is expected to end: at the agreement that is wanted, or else at the budget."""
@@ -81,6 +85,9 @@ class Rounds:
             return step_for(disagreements_allowed(held, self.agreement) / held)
         affordable = forecast.last_within(self.teacher.price_of(self.teacher.left))
         return min(affordable, step_for(_FEWEST_ERRORS / held))
+
+    def _count_whole(self, rows: Positions) -> int:
+        return int((~self.teacher.missing(rows).any(axis=0)).sum())
 
     def _train(self, rows: Positions) -> tuple[Trained, Predictions, Forecast]:
         trainer, samples = self.trainer, self.samples
@@ -122,10 +129,10 @@ class Rounds:
         def saves_enough(taught: int, other: Forecast) -> bool:
             other = replace(other, missing=forecast.missing)
             saved = other.price(other.cheapest(step))[step] - rest
-            return bool(_RETURN * saved * len(chosen) > needed * (len(rows) - taught))
+            return bool(_RETURN * saved * len(chosen) > needed * (self._count_whole(rows) - taught))
 
         if earlier and saves_enough(*earlier):
             return True
         # A second attempt has no last round, so stopping rests on a student that lacks a quarter of the rows.
         fewer = rows[self.trainer.training_set.keys.high[rows] % 4 > 0]
-        return saves_enough(len(fewer), self._train(fewer)[2])
+        return saves_enough(self._count_whole(fewer), self._train(fewer)[2])

@@ -12,7 +12,7 @@ import numpy as np
 from hunch_duckdb.distill.guarantee import rows_needed
 from hunch_duckdb.distill.pricing import Prices, text_bytes
 from hunch_duckdb.distill.teacher import Teacher
-from hunch_duckdb.distill.training_set import NO_ROWS, Numbers, Positions, TrainingSet, Trust
+from hunch_duckdb.distill.training_set import NO_ROWS, Numbers, Positions, TrainingSet
 from hunch_duckdb.engines.student.folder import Kind
 from hunch_duckdb.errors import HunchError
 from hunch_duckdb.pipeline.decisions import Mask
@@ -87,7 +87,7 @@ def divide(
     teachable[np.flatnonzero(has_gold & teachable)[: int(_GOLD_KEPT * size)]] = False
 
     round_size = max(len(validation), _FEWEST_IN_A_ROUND)
-    taught = (training_set.trust()[teachable] > Trust.NONE).sum()
+    taught = (teachable & ~teacher.missing().any(axis=0)).sum()
     first = np.flatnonzero(teachable)[:round_size] if taught < round_size else NO_ROWS
     # A stored answer always stands, so the student cannot get a much-repeated row wrong once it is asked.
     copies = training_set.copies
