@@ -106,7 +106,7 @@ def command(
         raise HunchError(
             "Training needs scikit-learn: install the `distill` extra. Using a student does not."
         )
-    from hunch_duckdb.distill.distilling import Distiller, earlier_student
+    from hunch_duckdb.distill.distilling import Distiller
     from hunch_duckdb.reporting.distill import student_lines
 
     # A spec whose student is out of date is just what this command is for.
@@ -114,10 +114,10 @@ def command(
     if not node and len(project.judgments) > 1:
         raise click.UsageError(f"A student learns one judgment. Give --node: {', '.join(project.judgments)}.")
     name = node or project.last.name
-    earlier = earlier_student(project.only(name).last)
+    written = project.only(name).last
     project = (load_project(path, model=model, retraining=True) if model else project).only(name)
     distiller = Distiller(
-        project, earlier=earlier, folder=output, source=source, agreement=agreement, apply=apply
+        project, written=written, folder=output, source=source, agreement=agreement, apply=apply
     )
     rest = ["--source", source] if source else []
     if budget is None:

@@ -68,12 +68,23 @@ class Taught(NamedTuple):
     held_out: HeldOut
     cascade: Cascade
     speed: float
+    run: Run
+    """What it spends counts towards the budget, in later attempts too."""
 
 
 def plan_on_budget(
-    pipeline: Pipeline, trainer: Trainer, spending: Spending, kind: Kind | None, agreement: float | None
+    pipeline: Pipeline,
+    trainer: Trainer,
+    spending: Spending,
+    kind: Kind | None,
+    agreement: float | None,
+    *,
+    renewing: bool,
 ) -> tuple[Plan, Taught | None]:
-    """There is no student if the budget falls short, or if it covers the teacher alone."""
+    """There is no student if the budget falls short, or if it covers the teacher alone.
+
+    `renewing` always makes one, because the spec uses a student that may be out of date.
+    """
     judgment, training_set = trainer.judgment, trainer.training_set
     if training_set.blocked:
         raise HunchError(
@@ -84,9 +95,10 @@ def plan_on_budget(
     for targets in training_set.by_question.values():
         targets.follow_teacher()
     teacher = Teacher(pipeline, judgment, training_set, spending.run, spending.minutes)
-    if not teacher.paid or (not agreement and _price_alone(teacher) * teacher.rate <= teacher.left):
+    needs_student = bool(agreement) or renewing
+    if not teacher.paid or (not needs_student and _price_alone(teacher) * teacher.rate <= teacher.left):
         teacher.try_out()
-    if not agreement and (price := _price_alone(teacher)) * teacher.rate * _HEADROOM <= teacher.left:
+    if not needs_student and (price := _price_alone(teacher)) * teacher.rate * _HEADROOM <= teacher.left:
         return Plan(teacher.paid, teacher.spent, [replace(_option(teacher, 1, 1, price), chosen=True)]), None
 
     kind = kind or kind_for_size(training_set, _teacher_speed(teacher))
@@ -118,7 +130,7 @@ def plan_on_budget(
     options += [_option(teacher, 1, 1, _price_alone(teacher))]
     shortfall = _shortfall(teacher, forecast, held_out, chosen, agreement)
     plan = Plan(teacher.paid, teacher.spent, sorted(options, key=lambda each: each.agreement), shortfall)
-    return plan, None if shortfall else Taught(trained, samples.held, held_out, cascade, speed)
+    return plan, None if shortfall else Taught(trained, samples.held, held_out, cascade, speed, teacher.run)
 
 
 def _least_promise(cascade: Cascade) -> float:

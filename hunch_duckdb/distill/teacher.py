@@ -53,10 +53,10 @@ class Teacher:
         self.failed = np.zeros(len(training_set), np.bool_)
         job = digest([sorted(self._resolver.questions), sha256(training_set.keys.low.tobytes()).hexdigest()])
         run.tally.first_long_work()  # Otherwise a slow teacher would advise the user to distill.
-        self._run = replace(run, id=f"distill-{job}")
+        self.run = replace(run, id=f"distill-{job}")
         if self.engine.remote and pipeline.store.path.exists():
             ledger = pipeline.store.ledger().select(["run", "dollars"]).to_pylist()
-            self._budget.settle(0, sum(each["dollars"] for each in ledger if each["run"] == self._run.id))
+            self._budget.settle(0, sum(each["dollars"] for each in ledger if each["run"] == self.run.id))
         self._file, self._measured = pipeline.store.target / "distill" / f"{job}.json", _Measured()
         with suppress(OSError, ValueError, TypeError):
             self._measured = _Measured(**json.loads(self._file.read_bytes()))
@@ -105,7 +105,7 @@ class Teacher:
             self.ask(rows[first : first + _TRIAL_ROWS])
 
     def ask(self, rows: Positions) -> None:
-        tally, measured = self._run.tally, self._measured
+        tally, measured = self.run.tally, self._measured
         for batch in np.array_split(rows, len(rows) // _BATCH + 1):
             if not (missing := self.missing(batch)).any():
                 continue
@@ -134,7 +134,7 @@ class Teacher:
         table, spec = self._set.states.take(rows), self._judgment.spec
         columns = [column.combine_chunks() for column in table.columns]
         states = States(spec.state_columns, columns, isinstance(spec.state, str))
-        for name, (values, errors) in self._resolver.resolve(states, self._run).items():
+        for name, (values, errors) in self._resolver.resolve(states, self.run).items():
             targets = self._set.by_question[name]
             found = decide(targets.question, "", values, errors, keep_distribution=False, path_p=None)
             targets.teacher[rows] = np.where(found.unanswered, NO_LABEL, found.label)

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from hunch_duckdb.distill.cascade import Cascade
+from hunch_duckdb.distill.dependents import record_dependent
 from hunch_duckdb.engines.registry import engine_class
 from hunch_duckdb.engines.student.folder import ARRAYS, MANIFEST, Manifest
 from hunch_duckdb.engines.student.linear import Arrays
@@ -78,20 +79,21 @@ def require_editable(judgment: Judgment, folder: Path, *, promising: bool) -> No
 def apply_student(judgment: Judgment, folder: Path, cascade: Cascade | None) -> Path:
     """Make the user's own spec use the student. Gives its file, or its folder if it has a `ref`."""
     file = _edit(judgment, folder, _escalations(cascade, judgment.spec.model))
+    if cascade:
+        record_dependent(folder, file)
     return Path(os.path.relpath(file.parent if judgment.upstream else file))
+
+
+def student_name(judgment: Judgment, folder: Path) -> str:
+    return f"distilled:{Path(os.path.relpath(folder.resolve(), judgment.base)).as_posix()}"
 
 
 def _edit(judgment: Judgment, folder: Path, escalations: Mapping[str, Any], *, dry_run: bool = False) -> Path:
     assert judgment.file
-    model = f"distilled:{Path(os.path.relpath(folder.resolve(), judgment.base)).as_posix()}"
     values: dict[Place, Any] = {("questions", name, "escalate"): each for name, each in escalations.items()}
-    if (
-        judgment.spec.calibration
-    ):  # It corrects another engine, and a spec whose calibration is stale is refused.
-        values[("calibration",)] = None
     if not os.access(judgment.file, os.W_OK) or not is_writable(judgment.file.parent):
         raise HunchError(f"Cannot write {judgment.label}. Make it writable, or leave out --apply.")
-    set_values(judgment.file, {("model",): model, **values}, dry_run=dry_run)
+    set_values(judgment.file, {("model",): student_name(judgment, folder), **values}, dry_run=dry_run)
     return judgment.file
 
 

@@ -8,6 +8,7 @@ from hunch_duckdb.distill.distilling import Distilled
 from hunch_duckdb.distill.planning import Plan
 from hunch_duckdb.distill.rounds import Round
 from hunch_duckdb.remote.budget import format_dollars
+from hunch_duckdb.reporting.calibration import as_terminal
 from hunch_duckdb.reporting.text import Lines, table, wrapped
 
 _RARE_SHOWN = 10
@@ -29,7 +30,10 @@ def student_lines(done: Distilled) -> Lines:
     yield from _grades(done)
     yield from _rare(done)
     if done.cascade:
-        yield from _cascade(done.cascade)
+        yield from _cascade(done.cascade, is_calibrated=bool(done.calibrated))
+    if done.calibrated:
+        yield "\nThe spec is calibrated, so the student was fitted to its gold too:"
+        yield from as_terminal([done.calibrated])
     if done.dollars:
         alone, behind = (format_dollars(round(each, 2)) for each in done.dollars)
         yield f"A million rows would cost about {behind} instead of {alone}."
@@ -67,6 +71,11 @@ def plan_lines(plan: Plan) -> Lines:
             for each in plan.options
         ),
     )
+    # On few rows the student can misjudge which question needs the teacher. Switching unasked would let the
+    # held-out rows choose the promise that they are to test.
+    chosen = next(each for each in plan.options if each.chosen)
+    if better := [e for e in plan.options if chosen.agreement < e.agreement < 1 and e.sent < chosen.sent]:
+        yield wrapped(f"With --agreement {better[-1].agreement:g}, the lowest promise is higher for less.")
 
 
 def _cost(amount: float, paid: bool) -> str:
@@ -112,7 +121,7 @@ def _rare(done: Distilled) -> Lines:
         yield f"  and {len(rare) - _RARE_SHOWN:,} more, none with a lower measured recall."
 
 
-def _cascade(cascade: Cascade) -> Lines:
+def _cascade(cascade: Cascade, *, is_calibrated: bool) -> Lines:
     yield ""
     yield wrapped(
         f"With {cascade.teacher} behind it, each question agrees with that teacher on at least the promised "
@@ -130,6 +139,6 @@ def _cascade(cascade: Cascade) -> Lines:
         ),
     )
     yield f"{percent(cascade.kept_local)} of rows are kept local, and never reach the teacher."
-    if cascade.to_review:
+    if cascade.to_review and not is_calibrated:  # The shares are from before any correction.
         alone, behind = map(percent, cascade.to_review)
         yield wrapped(f"Your `act` routes {behind} of rows to review, and {alone} with the teacher alone.")

@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 
 from hunch_duckdb import load
+from hunch_duckdb.distill.planning import Option, Plan
+from hunch_duckdb.reporting.distill import plan_lines
 from tests.distill.school import answers, hunch, messages, saved, write_rows
 from tests.loopback import DOLLARS_PER_TOKEN, MODEL, error
 from tests.specs import ANGER, TEAM, URGENT, write_spec
@@ -186,15 +188,76 @@ def test_it_works_with_gold_redaction_repeats_failures_and_every_type(engine):
     assert "on 40 rows" in " ".join(hunch("test", path).split())
 
 
-def test_a_calibration_of_the_teacher_is_switched_off_until_it_is_fitted_again(engine):
+def calibrated(engine, gold_rows):
+    """Its teacher is always right, but leans to yes. Only with the correction does `act` let a no through."""
     engine.odds = lambda text, question: 0.5 * teacher(text, question) + 0.45
-    source = [row | {"gold": "yes" if teacher(row["body"], URGENT) else "no"} for row in rows(400)]
-    hunch("calibrate", path := saved(source, questions={"urgent": URGENT | {"gold": "gold"}}))
-    assert load(path).project.last.calibration
-    assert "hunch calibrate" in hunch("distill", path, "--budget", 1, "--agreement", 0.9, "--apply", *FAST)
-    assert [load(each).project.last.calibration for each in (path, "students/t/t.yml")] == [None, None]
-    hunch("calibrate", path)
-    assert load(path).project.last.questions["urgent"].agreement == 0.9
+    source = [row | {"gold": ""} for row in rows(500)]
+    for row in source[:gold_rows]:
+        row["gold"] = "yes" if teacher(row["body"], URGENT) else "no"
+    hunch("calibrate", path := saved(source, questions={"urgent": URGENT | {"gold": "gold", "act": 0.8}}))
+    return path
+
+
+def test_a_calibrated_spec_stays_calibrated(engine):
+    path = calibrated(engine, 200)
+    [before] = load(path).project.last.calibration.corrections
+    output = hunch("distill", path, "--budget", 1, "--agreement", 0.8, "--apply", *FAST)
+    assert "t.urgent on distilled:students/t" in output
+    after = {each.model: each.fit for each in load(path).project.last.calibration.corrections}
+    assert after[MODEL] == before.fit
+    hunch("run", path, "--output", "out.csv")
+    with Path("out.csv").open() as file:
+        routes = {row["urgent_route"] for row in csv.DictReader(file) if row["urgent_by"] == MODEL}
+    assert routes == {"act"}
+    assert not paid_twice(engine)
+    assert [each.name for each in Path("students").iterdir()] == ["t"]
+
+
+def test_a_spec_is_left_alone_if_its_student_cannot_be_calibrated(engine):
+    path = calibrated(engine, 40)
+    before = path.read_text(), Path("t.calibration.json").read_text()
+    # So strict a promise leaves the student too few of the rows with gold.
+    output = hunch("distill", path, "--budget", 1, "--agreement", 0.98, "--apply", *FAST, code=1)
+    assert "that distilled:students/t would answer" in output
+    asked = len(engine.calls)
+    write_rows([row | {"gold": ""} for row in rows(500, seed=1)])
+    assert "with gold, and has 0" in hunch("distill", path, "--budget", 0.005, "--apply", code=1)
+    assert len(engine.calls) == asked
+    assert (path.read_text(), Path("t.calibration.json").read_text()) == before
+    assert not Path("students/t").exists()
+
+
+def test_no_other_student_gets_an_applied_promise(spec):
+    hunch("distill", spec, "--budget", 0.006, "--apply", "--output", "far/off/t", *FAST)
+    before = spec.read_text(), Path("far/off/t/student.json").read_text()
+    Path("copy.yml").write_text(SPEC)
+    for arguments in (
+        ["far/off/t/t.yml"],
+        ["far/off/t/t.yml", "--budget", 1, "--agreement", 0.9, "--apply"],
+        ["copy.yml", "--output", "far/off/t"],
+        [spec, "--apply", "--output", "other"],
+    ):
+        assert "t.yml has thresholds that suit only" in hunch("distill", *arguments, code=1)
+    assert (spec.read_text(), Path("far/off/t/student.json").read_text()) == before
+    spec.write_text(SPEC)
+    hunch("distill", "far/off/t/t.yml")
+
+
+def test_a_changed_question_is_taught_again_even_if_the_budget_covers_the_teacher(spec):
+    hunch("distill", spec, "--budget", 0.006, "--apply", *FAST)
+    hunch("run", spec)
+    spec.write_text(spec.read_text().replace("Which team?", "Whose is it?"))
+    hunch("distill", spec, "--budget", 1, "--apply", *FAST)
+    hunch("lint", spec)
+    assert min(each.agreement for each in load(spec).project.last.questions.values()) > 0.9
+
+
+def test_a_row_of_the_table_that_beats_the_chosen_one_is_pointed_out():
+    def advice(sent):
+        options = [Option(0.94, 0.7, 7, 1, chosen=True), Option(0.95, sent, 3, 1), Option(1, 1, 10, 1)]
+        return "--agreement 0.95" in str(list(plan_lines(Plan(True, 1, options))))
+
+    assert (advice(0.3), advice(0.8)) == (True, False)
 
 
 def test_a_free_engine_teaches_too(engine):
