@@ -108,7 +108,7 @@ def command(
         raise HunchError(
             "Training needs scikit-learn: install the `distill` extra. Using a student does not."
         )
-    from hunch_duckdb.distill.distilling import Distiller, earlier_student
+    from hunch_duckdb.distill.distilling import Distiller
     from hunch_duckdb.reporting.distill import student_lines
 
     # A spec whose student is out of date is just what this command is for.
@@ -116,12 +116,12 @@ def command(
     if not node and len(project.judgments) > 1:
         raise click.UsageError(f"A student learns one judgment. Give --node: {', '.join(project.judgments)}.")
     name = node or project.last.name
-    earlier = earlier_student(project.only(name).last)
+    written = project.only(name).last
     if model or target:
         project = load_project(path, model=model, target=target, retraining=True)
     project = project.only(name)
     distiller = Distiller(
-        project, earlier=earlier, folder=output, source=source, agreement=agreement, apply=apply
+        project, written=written, folder=output, source=source, agreement=agreement, apply=apply
     )
     rest = [*(["--source", source] if source else []), *(["--target", target] if target else [])]
     if budget is None:
