@@ -8,7 +8,8 @@ from hunch_duckdb.cli.terminal import say, show, shown_path
 from hunch_duckdb.datasets.dataset import open_datasets
 from hunch_duckdb.dbt.generated import sync_after_edit
 from hunch_duckdb.errors import ArgumentError, HunchError, suggest
-from hunch_duckdb.measure.calibrating import calibrate_datasets, save
+from hunch_duckdb.measure.calibrating import calibrate_datasets
+from hunch_duckdb.measure.calibration_results import save
 from hunch_duckdb.pipeline.checks import load_project
 from hunch_duckdb.pipeline.loading import pipeline_for
 from hunch_duckdb.reporting.calibration import as_terminal

@@ -34,7 +34,7 @@ from hunch_duckdb.engines.registry import Engine, engine_class
 from hunch_duckdb.engines.student.folder import MANIFEST, Kind, folder_of, read_manifest
 from hunch_duckdb.errors import HunchError
 from hunch_duckdb.files import writing
-from hunch_duckdb.measure.calibrating import Calibrated, save
+from hunch_duckdb.measure.calibration_results import Calibrated, save
 from hunch_duckdb.measure.database import MetricsDatabase
 from hunch_duckdb.measure.preflight import warn_of_missing_gold
 from hunch_duckdb.measure.reviews import reviews_path

@@ -9,7 +9,8 @@ from hunch_duckdb.datasets.dataset import open_datasets
 from hunch_duckdb.distill.training_set import TrainingSet, Trust
 from hunch_duckdb.errors import BudgetError, EngineError, HunchError
 from hunch_duckdb.files import refuse_to_overwrite
-from hunch_duckdb.measure.calibrating import FEWEST_ROWS, Attempt, Calibrated, calibrate_datasets
+from hunch_duckdb.measure.calibrating import FEWEST_ROWS, calibrate_datasets
+from hunch_duckdb.measure.calibration_results import Attempt, Calibrated
 from hunch_duckdb.pipeline.checks import calibration_fingerprint, is_current, load_project
 from hunch_duckdb.pipeline.loading import pipeline_for
 from hunch_duckdb.pipeline.run import Run

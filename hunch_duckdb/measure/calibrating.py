@@ -1,9 +1,7 @@
 """`hunch calibrate`: fits corrections to gold, keeps those that help, and chooses `act`."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +9,14 @@ import pyarrow.compute as pc
 
 from hunch_duckdb.datasets.dataset import Dataset
 from hunch_duckdb.display import counted
-from hunch_duckdb.files import refuse_to_overwrite, write_text
 from hunch_duckdb.measure.calibration_fit import GoldRows, fit_correction
+from hunch_duckdb.measure.calibration_results import (
+    Attempt,
+    Calibrated,
+    Figures,
+    new_calibration,
+    read_earlier,
+)
 from hunch_duckdb.measure.calibration_sample import calibration_sample
 from hunch_duckdb.measure.database import MetricsDatabase, from_row
 from hunch_duckdb.measure.evaluation import answer_column
@@ -26,45 +30,12 @@ from hunch_duckdb.pipeline.checks import calibration_fingerprint, is_current
 from hunch_duckdb.pipeline.decisions import Mask
 from hunch_duckdb.pipeline.pipeline import Pipeline
 from hunch_duckdb.pipeline.run import Run
-from hunch_duckdb.spec.calibration import FOLDS, MARK, SUFFIX, Calibration, Correction
-from hunch_duckdb.spec.editing import set_values
-from hunch_duckdb.spec.project import Judgment
+from hunch_duckdb.spec.calibration import FOLDS, Calibration, Correction
 from hunch_duckdb.spec.questions import Question
-from hunch_duckdb.spec.yaml_text import Place
 
 FEWEST_ROWS = 30
 FEWEST_OF_A_CLASS = 5
 MOST_ROWS = 5_000
-
-
-@dataclass(frozen=True)
-class Figures:
-    calibration_error: float
-    brier: float
-    accuracy: float
-    automated: float
-    """The share that is routed `act`."""
-
-
-@dataclass
-class Attempt:
-    """One question on one engine. `after` is cross-validated. Without figures, nothing was fitted."""
-
-    question: str
-    model: str
-    rows: int
-    before: Figures | None = None
-    after: Figures | None = None
-    kept: bool = False
-    reason: str | None = None
-
-
-@dataclass
-class Calibrated:
-    judgment: Judgment
-    calibration: Calibration
-    attempts: list[Attempt]
-    acts: dict[str, ActAdvice] = field(default_factory=dict)
 
 
 def calibrate_datasets(
@@ -85,37 +56,12 @@ def calibrate_datasets(
             gold = only_gold(dataset, run)
             # Upstream comes first, because its corrected labels decide which rows the next judgment sees.
             for name, judgment in dataset.pipeline.project.judgments.items():
-                calibrations[name] = _earlier(judgment)
+                calibrations[name] = read_earlier(judgment)
                 asks_it = question is None or question in (*judgment.questions, *judgment.multis)
                 if asks_it and node in (None, name) and not judgment.spec.union:
                     done.append(_Calibrator(db, gold, name, calibrations, run).calibrate(accuracy, question))
                     calibrations[name] = done[-1].calibration
     return done
-
-
-def save(results: Sequence[Calibrated]) -> list[Path]:
-    """Write each calibration beside its spec, and edit the spec. Gives the files that were written."""
-    edits = [(each, file, _edits(each, file)) for each in results if (file := each.judgment.file)]
-    for _, file, values in edits:
-        set_values(file, values, dry_run=True)
-        if ("calibration",) in values:
-            refuse_to_overwrite(file.with_suffix(SUFFIX), MARK)
-    written = []
-    for each, file, values in edits:
-        if ("calibration",) in values:
-            write_text(file.with_suffix(SUFFIX), each.calibration.as_text())
-            written.append(file.with_suffix(SUFFIX))
-        written += [file] if set_values(file, values) else []
-    return written
-
-
-def _edits(result: Calibrated, file: Path) -> dict[Place, object]:
-    values: dict[Place, object] = {
-        ("questions", n, "act"): each.act for n, each in result.acts.items() if each.act
-    }
-    if result.calibration.corrections or result.judgment.spec.calibration:
-        values["calibration",] = file.with_suffix(SUFFIX).name
-    return values
 
 
 class _Calibrator:
@@ -177,7 +123,7 @@ class _Calibrator:
             )
         numbers = [self._numbers[rows] for _, rows in tried.values()]
         fitted = np.concatenate([np.frombuffer(earlier.fitted_bytes if kept else b"", ">u4"), *numbers])
-        trial = _calibration(
+        trial = new_calibration(
             [each for each, _ in tried.values()], np.unique(fitted).astype(">u4").tobytes().hex()
         )
         after = self._judged(trial)
@@ -188,7 +134,7 @@ class _Calibrator:
         ]
         order = {name: n for n, name in enumerate(judgment.questions)}
         kept.sort(key=lambda each: order.get(each.question, len(order)))
-        result = Calibrated(judgment, _calibration(kept, trial.fitted_rows if kept else ""), attempts)
+        result = Calibrated(judgment, new_calibration(kept, trial.fitted_rows if kept else ""), attempts)
         if accuracy:
             result.acts = dict(self._acts(questions, self._judged(result.calibration), accuracy))
         return result
@@ -325,17 +271,6 @@ class _Calibrator:
                     "act_advice", f"({graded})", as_answer, "'right'", None, "weight", threshold=accuracy
                 )
                 yield name, from_row(ActAdvice, row, limit=accuracy)
-
-
-def _earlier(judgment: Judgment) -> Calibration:
-    with suppress(OSError, ValueError):  # One that cannot be read is replaced.
-        if name := judgment.spec.calibration:
-            return Calibration.from_bytes((judgment.base / name).read_bytes())
-    return _calibration([], "")
-
-
-def _calibration(corrections: Sequence[Correction], fitted_rows: str) -> Calibration:
-    return Calibration(hunch_calibration=1, corrections=tuple(corrections), fitted_rows=fitted_rows)
 
 
 def _accepts(question: Question, gold: str) -> list[bool]:

@@ -1,12 +1,13 @@
 """What a change to a spec does to its answers."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from hunch_duckdb.datasets.dataset import Dataset
+from hunch_duckdb.files import digest
 from hunch_duckdb.measure.baseline import OldSide, old_side
 from hunch_duckdb.measure.database import MetricsDatabase, from_row, in_parallel
 from hunch_duckdb.measure.diff_results import (
@@ -21,6 +22,7 @@ from hunch_duckdb.measure.diff_results import (
     QuestionDiff,
 )
 from hunch_duckdb.measure.evaluation import EvaluationTable, answer_column
+from hunch_duckdb.measure.exposures import affected_exposures, as_affected
 from hunch_duckdb.measure.judging import judge_dataset, learned_rows
 from hunch_duckdb.measure.pairing import name_changes, pair_judgments, pair_questions, unpaired_with_gold
 from hunch_duckdb.measure.plan import Subject, engines_of
@@ -29,13 +31,8 @@ from hunch_duckdb.measure.results import VERSION
 from hunch_duckdb.pipeline.batch import JudgedBatch
 from hunch_duckdb.pipeline.decisions import Decisions
 from hunch_duckdb.pipeline.run import Run
-from hunch_duckdb.spec.checks import expected_labels
-from hunch_duckdb.spec.models import Exposure
 from hunch_duckdb.spec.project import Judgment, Project
 from hunch_duckdb.spec.quoting import literal
-
-_Moved = dict[str, set[str | None]]
-"""For each question, the labels that rows moved into or out of."""
 
 
 @dataclass(frozen=True)
@@ -93,10 +90,10 @@ def diff_datasets(
                 judgments[name] = _Comparison(
                     evaluation, sides, before, new.judgments[name], limit, max_drop
                 ).run()
-                exposures += _affected(before, new.judgments[name], judgments[name])
+                exposures += affected_exposures(before, new.judgments[name], judgments[name])
     names = name_changes(old.judgments, new.judgments, pairs)
     for gone in (old.judgments[name] for name in names.removed):
-        exposures += (_exposure(gone, each, ["(the whole judgment)"]) for each in gone.spec.exposures)
+        exposures += (as_affected(gone, each, ["(the whole judgment)"]) for each in gone.spec.exposures)
     changes = [change for each in judgments.values() for change in each.changes.values()]
     drops = [drop for each in judgments.values() for drop in each.drops.values()]
     incomplete = bool(unpaired) or any(each.reason or each.hidden_by_lapses for each in changes)
@@ -279,7 +276,8 @@ def _deciding_labels(judgment: Judgment, name: str) -> object:
         (q.escalate, q.below or q.act, q.together) for q in judgment.questions.values() if q.escalate
     ]
     return (
-        (spec.model, spec.state, spec.redact, spec.clip, question.prompt, question.escalate and escalating),
+        (spec.model, spec.state, spec.redact, spec.clip, question.escalate and escalating),
+        digest(question.prompt.wire),  # Two prompts compare equal when their options differ only in order.
         [each.fit for each in corrections],
         [each.version for each in judgment.upstream if reads_answers],
     )
@@ -305,31 +303,3 @@ def _old_label_p(old: Decisions, new: Decisions) -> pa.Array:
     with np.errstate(invalid="ignore", divide="ignore"):
         chain = np.nan_to_num(new.p / odds[rows, new.label], nan=1)
     return pa.array(odds[rows, places[old.label]] * chain, from_pandas=True)
-
-
-def _affected(old: Judgment, new: Judgment, diff: JudgmentDiff) -> Iterator[AffectedExposure]:
-    """An exposure is affected when a row's label or route moves into or out of what it relies on."""
-    moved: _Moved = {name: set() for name in diff.questions}
-    for name, change in diff.changes.items():
-        moved[name] = {label for move in change.moves for label in (move.old_label, move.new_label)}
-    moved |= {name: set(old.questions[name].labels) for name in (*diff.removed, *diff.renamed.values())}
-    exposures = {each.name: (owner, each) for owner in (old, new) for each in owner.spec.exposures}
-    for owner, exposure in exposures.values():
-        uses = exposure.uses if isinstance(exposure.uses, Mapping) else dict.fromkeys(exposure.uses or moved)
-        if touched := [name for name, labels in uses.items() if _touches(owner, name, labels, moved)]:
-            yield _exposure(new, exposure, touched)
-
-
-def _touches(owner: Judgment, name: str, labels: Sequence[str] | None, moved: _Moved) -> bool:
-    if name in owner.metrics:
-        read = (owner.own_columns.get(column) for column in owner.metrics[name].columns)
-        return any(moved.get(question.name) for column in read if column for question in column.questions)
-    if not labels:
-        return bool(moved.get(name)) or any(moved.get(each.name) for each in owner.multis.get(name, ()))
-    relied = (each for label in labels for each in expected_labels(owner, name, label).items())
-    is_multi = name not in owner.questions
-    return any(label in moved.get(each, ()) for each, label in relied if not is_multi or label == "yes")
-
-
-def _exposure(judgment: Judgment, exposure: Exposure, through: list[str]) -> AffectedExposure:
-    return AffectedExposure(exposure.name, exposure.kind, exposure.owner, judgment.name, through)

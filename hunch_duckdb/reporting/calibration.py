@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from hunch_duckdb.display import counted, percent
-from hunch_duckdb.measure.calibrating import Attempt, Calibrated
+from hunch_duckdb.measure.calibration_results import Attempt, Calibrated
 from hunch_duckdb.reporting.text import Lines, table, wrapped
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.measure.helpers import GOLDEN_URGENT, HEADER, RIGHT, WRONG, flat, verdict_line
+from tests.measure.helpers import GOLDEN_TEAM, GOLDEN_URGENT, HEADER, RIGHT, WRONG, flat, verdict_line
 
 COLUMNS = ["body", "gold", "lang"]
 
@@ -214,3 +214,11 @@ def test_a_multi_is_gated_as_a_whole(work, engine):
     result = work.hunch("diff", "--against", "old/t.yml", "--max-drop", "0.14")
     assert result.exit_code == 1
     assert [flat(result).count(f"14 points is {said}") for said in ("ruled out", "not ruled out")] == [2, 1]
+
+
+def test_reordered_options_are_gated(work):
+    work.rows([("pick=tech", "tech")] * 5)
+    work.spec("old", source="../rows.csv", questions={"team": GOLDEN_TEAM})
+    work.spec(questions={"team": GOLDEN_TEAM | {"criteria": dict(reversed(GOLDEN_TEAM["criteria"].items()))}})
+    result = work.hunch("diff", "--against", "old/t.yml", "--max-drop", "0.02")
+    assert (result.exit_code, "is not ruled out for team" in result.output) == (1, True)
