@@ -40,10 +40,12 @@ def test_without_the_plugin_a_file_from_hunch_run_is_a_source_that_the_tests_gat
     project.write(
         {"models/sources.yml": (REPOSITORY / "integration_tests/plugin/without_plugin.yml").read_text()}
     )
-    run = project.dbt("build", "--select", "source:hunch", "routed")
+    run = project.dbt("build", "--select", "source:hunch", "+routed")
     assert run.statuses == {
         "urgent_ranks_well": "pass",
         "team_is_perfect": "fail",
+        "tickets": "success",
+        "staged": "success",
         "routed": "error",
         "tone_spec": "skipped",
     }
