@@ -12,6 +12,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 _PROVIDERS = ("TYPESAFE", "OPENAI", "DEEPSEEK", "OPENROUTER")
+_OTHER_PREFIXES = ("AZURE_OPENAI_", "OLLAMA_", "GOOGLE_", "GEMINI_", "CLOUDFLARE_")
+_OTHER_URLS = (
+    "AZURE_OPENAI_ENDPOINT",
+    "AZURE_OPENAI_BASE_URL",
+    "OLLAMA_BASE_URL",
+    "OLLAMA_HOST",
+    "GOOGLE_GEMINI_BASE_URL",
+    "CLOUDFLARE_BASE_URL",
+)
 # These start first, so that no worker is left with a long file while the other has nothing to do.
 _SLOWEST = ("test_docs.py", "spark/", "dbt/", "macros/test_in_dbt.py", "engines/", "store/", "distill/")
 # Each file runs on one worker. These two run on the same one, because they use `shared_store`.
@@ -38,10 +47,13 @@ def pytest_collection_modifyitems(items):
 def isolated(monkeypatch, tmp_path):
     """No test sees the developer's keys, cap, store or CI files, and none can reach a hosted engine."""
     for name in list(os.environ):
-        if name.startswith(("HUNCH_", "GITHUB_", *_PROVIDERS)):
+        if name.startswith(("HUNCH_", "GITHUB_", *_PROVIDERS, *_OTHER_PREFIXES)):
             monkeypatch.delenv(name)
     for provider in _PROVIDERS:
         monkeypatch.setenv(f"{provider}_BASE_URL", "use the engine fixture")
+    for variable in _OTHER_URLS:
+        # No URL even with a scheme put before it, as OLLAMA_HOST allows.
+        monkeypatch.setenv(variable, "[use a loopback server")
     monkeypatch.setenv("HUNCH_STORE", str(tmp_path / ".hunch" / "store.duckdb"))
     monkeypatch.setenv("DBT_SEND_ANONYMOUS_USAGE_STATS", "false")
     monkeypatch.setenv("DO_NOT_TRACK", "1")
