@@ -186,14 +186,11 @@ class Sender:
             # Written first, so that the ledger shows what a killed process may have spent.
             self._writer.append(charge_line(self._account, worst))
             charge, started = worst, self._server.pacer.start()
-            url, scrub = self._engine.endpoint.url + self._engine.path, partial(self._scrub, pending.state)
-            reply = await self._server.post(
-                url, self._headers, request.content, self._engine.reply_key, scrub
-            )
+            reply = await self._post(request, partial(self._scrub, pending.state))
             usage = self._engine.usage(reply.body)
             charge = self._charge(usage, worst) if reply.may_be_billed else Charge(requests=1)
             if usage or reply.kind is ReplyKind.OK:
-                self._meter.billing = self._meter.billing.after(request, usage, self._price)
+                self._learn_billing(request, usage)
         finally:
             self._meter.in_flight -= 1
             self._in_flight.discard(asyncio.current_task())
@@ -215,6 +212,16 @@ class Sender:
             self._note_failure(reply)
         return reply
 
+    async def _post(self, request: EncodedRequest, scrub: Callable[[str], str]) -> Reply:
+        url = self._engine.endpoint.url + self._engine.path
+        return await self._server.post(url, self._headers, request.content, self._engine.reply_key, scrub)
+
+    def _worst_case(self, request: EncodedRequest) -> Charge:
+        return self._meter.billing.worst_case(request, self._price)
+
+    def _learn_billing(self, request: EncodedRequest, usage: Usage | None) -> None:
+        self._meter.billing = self._meter.billing.after(request, usage, self._price)
+
     def _note_failure(self, reply: Reply) -> None:
         self._failures_in_a_row, self._last_failure = self._failures_in_a_row + 1, reply
 
@@ -233,7 +240,7 @@ class Sender:
             await self._server.pacer.turn()
             if self._awaits_first_reply():
                 continue
-            worst = self._meter.billing.worst_case(request, self._price)
+            worst = self._worst_case(request)
             if reserve_in_all(self._budgets, worst.dollars):
                 return worst
             for budget in self._budgets:
