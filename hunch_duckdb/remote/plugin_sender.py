@@ -1,0 +1,64 @@
+"""Calling a plugin where a request would be posted, so that the cap, retries and validation hold for it."""
+
+import asyncio
+import inspect
+import json
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+
+from hunch_duckdb.engines.plugin import Plugin
+from hunch_duckdb.engines.remote import Usage
+from hunch_duckdb.engines.settings import number_setting
+from hunch_duckdb.remote.billing import Billing, EncodedRequest
+from hunch_duckdb.remote.client import Reply, ReplyKind
+from hunch_duckdb.remote.request import PendingRequest
+from hunch_duckdb.remote.sender import Sender
+from hunch_duckdb.store.journal import Charge
+
+_USUAL_CONCURRENCY = 16
+_USUAL_TIMEOUT = 60.0
+_HEADROOM = 2
+
+
+class PluginSender(Sender):
+    _engine: Plugin
+
+    def start(self, requests: Sequence[PendingRequest], concurrency: int | None) -> Future[None]:
+        most = self._engine.concurrency or _USUAL_CONCURRENCY
+        self._timeout = number_setting("HUNCH_TIMEOUT", 0.01) or _USUAL_TIMEOUT
+        return super().start(requests, min(most, concurrency or most))
+
+    async def _post(self, request: EncodedRequest, scrub: Callable[[str], str]) -> Reply:
+        try:
+            async with asyncio.timeout(self._timeout):
+                call = self._engine.plugin.answer(*json.loads(request.content).values())
+                result = await call if inspect.isawaitable(call) else None
+        except TimeoutError:
+            return Reply(ReplyKind.OVERLOADED, True, f"no answer within {self._timeout:g} s (HUNCH_TIMEOUT)")
+        except SystemExit as error:  # It would end the thread that sends for everyone.
+            return Reply(ReplyKind.FATAL, True, f"it exited: {scrub(str(error))}")
+        except Exception as error:
+            reason = f"it raised {type(error).__name__}: {scrub(str(error))}"
+            if _status_of(error) == 429:
+                return Reply(ReplyKind.RATE_LIMITED, False, reason)
+            return Reply(ReplyKind.TRANSIENT, True, reason)
+        if not inspect.isawaitable(call):
+            raise self._engine.fault("needs `answer` to be an `async def`")
+        return Reply(ReplyKind.OK, True, body=self._engine.reply_from(result))
+
+    def _worst_case(self, request: EncodedRequest) -> Charge:
+        shown = self._meter.billing.stated_rate * len(request.content)
+        return Charge(1, 0, 0, max(self._engine.worst_cost(request.content), shown), unconfirmed=1)
+
+    def _learn_billing(self, request: EncodedRequest, usage: Usage | None) -> None:
+        """A plugin need not count tokens, so a cost above its `worst_cost` sets a rate for each byte."""
+        cost = (usage and usage.dollars) or 0
+        above = cost > self._engine.worst_cost(request.content) + 1e-12
+        rate = _HEADROOM * cost / len(request.content) if above else 0
+        self._meter.billing = self._meter.billing.merged(Billing(known=True, stated_rate=rate))
+
+
+def _status_of(error: Exception) -> object:
+    """Where the common HTTP clients and SDKs keep it."""
+    holder = getattr(error, "response", error)
+    return getattr(holder, "status_code", None) or getattr(holder, "status", None)
