@@ -112,8 +112,8 @@ def _pinned_engine(provider: str, name: str) -> str:
     engine = engine_name(provider, name)
     if engine is None:
         raise HunchError(
-            f"The agent's model ({f'{provider}:{name}' if name else 'none is set'}) is not Jev or a "
-            'System One server. Name the engine that should get its questions, as in model="jev-1.14.0".'
+            f"The agent's model ({f'{provider}:{name}' if name else 'none is set'}) is not a decision "
+            'model. Name the engine that should get its questions, as in model="jev-1.14.0".'
         )
     if problem := model_problem(engine):
         raise HunchError(

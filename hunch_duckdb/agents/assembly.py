@@ -9,10 +9,13 @@ from hunch_duckdb.pipeline.checks import load_project
 from hunch_duckdb.spec.yaml_text import as_written
 
 Questions = dict[str, dict[str, Any]]
+_DECISION_APIS = ("openai-decisions", "openrouter-decisions", "google-decisions", "cloudflare-decisions")
 
 
 def engine_name(provider: str, model: str) -> str | None:
-    """A Pydantic AI model as a spec's `model`, if it speaks the System One format."""
+    """A Pydantic AI model as a spec's `model`, if it is a decision model."""
+    if provider in _DECISION_APIS:
+        return f"{provider}:{model}"
     if provider == "typesafe" and model.startswith("jev-"):
         return model
     return f"systemone:{model}" if provider in ("typesafe", "system-one") else None

@@ -23,6 +23,15 @@ from pydantic_ai.settings import ModelSettings
 
 from hunch_duckdb.errors import HunchError
 
+_NEEDS_INSTRUCTIONS = {"decision_requires_instructions": True}
+_PROFILES: dict[str, dict[str, Any]] = {
+    "system-one": _NEEDS_INSTRUCTIONS,
+    "cloudflare-decisions": _NEEDS_INSTRUCTIONS,
+    "google-decisions": _NEEDS_INSTRUCTIONS | {"decision_max_score_levels": 255},
+    "openrouter-decisions": _NEEDS_INSTRUCTIONS | {"decision_max_score_levels": None},
+}
+"""What each provider's model class says of itself. Asking the class would need its SDK and a key."""
+
 
 @dataclass(frozen=True)
 class Recording:
@@ -62,7 +71,7 @@ class _Recorder(DecisionModel[Any]):
         # The real model's profile decides how some fields are asked.
         real = _first_model(agent)
         self._provider_name, self._name = provider_and_name(agent)
-        profile: Any = {"decision_requires_instructions": self._provider_name == "system-one"}
+        profile: Any = _PROFILES.get(self._provider_name, {})
         if isinstance(real, DecisionModel):
             super().__init__(settings=real.settings, profile={**profile, **real.profile})
         else:

@@ -17,7 +17,7 @@ import pyarrow as pa
 from hunch_duckdb.agents.assembly import engine_name
 from hunch_duckdb.engines.registry import model_problem, open_engine
 from hunch_duckdb.engines.remote import same_model
-from hunch_duckdb.engines.systemone import SystemOne, read_answer
+from hunch_duckdb.engines.systemone import SystemOneFormat, read_answer
 from hunch_duckdb.errors import EngineError
 from hunch_duckdb.pipeline.keys import question_key, state_keys
 from hunch_duckdb.sources.file import BATCH_ROWS
@@ -95,14 +95,16 @@ class _AnswerReader:
                 yield Answer(question_hash, high, low, probabilities, engine.model, at, served)
 
 
-def _engines(provider: str, asked: str, served: str, host: str | None, port: int | None) -> list[SystemOne]:
+def _engines(
+    provider: str, asked: str, served: str, host: str | None, port: int | None
+) -> list[SystemOneFormat]:
     """The engines that would have got this reply: a spec may name the model as asked or as served."""
     names = dict.fromkeys([served, *([asked] if same_model(asked, served) else [])])
     models = [model for name in names if (model := engine_name(provider, name)) and not model_problem(model)]
     if not models:
-        raise _UnusableError(f"{provider}:{served} is not a pinned model of Jev or a System One server")
+        raise _UnusableError(f"{provider}:{served} is not a pinned decision model")
     try:
-        engines = [cast(SystemOne, open_engine(model, Path())) for model in models]
+        engines = [cast(SystemOneFormat, open_engine(model, Path())) for model in models]
     except EngineError as error:
         raise _UnusableError(str(error)) from error
     if not engines[0].is_served_at(host, port):

@@ -43,6 +43,11 @@ class BaseEngine(ABC):
         """Changes whenever the answers could, because it is part of every key."""
 
     @classmethod
+    def name_problem(cls, model: str) -> str | None:
+        """Why this engine cannot answer under that name."""
+        return None
+
+    @classmethod
     def files(cls, model: str, base: Path) -> list[Path]:
         """The user's files that the engine is made from."""
         return []

@@ -5,6 +5,7 @@ from functools import cache, lru_cache
 from importlib import import_module
 from pathlib import Path
 
+from hunch_duckdb.engines.plugin import Plugin, installed_plugins
 from hunch_duckdb.engines.protocol import LocalEngine
 from hunch_duckdb.engines.remote import RemoteEngine
 from hunch_duckdb.errors import EngineError, suggest
@@ -20,6 +21,10 @@ ENGINES = {
     "local:<repository or folder>": "flan_t5.FlanT5",
     "jev-<version>": "systemone.Jev",
     "systemone:<model>": "systemone.SystemOne",
+    "openai-decisions:<model>": "decisions.OpenAI",
+    "openrouter-decisions:<model>": "decisions.OpenRouter",
+    "google-decisions:<model>": "decisions.Google",
+    "cloudflare-decisions:<model>": "decisions.Cloudflare",
     "distilled:<folder>": "student.Student",
     "openai:<model>": "chat.OpenAI",
     "deepseek:<model>": "chat.DeepSeek",
@@ -44,10 +49,21 @@ def _class_of(form: str) -> type[Engine]:
     return engine
 
 
+def is_built_in(prefix: str) -> bool:
+    return any(form.startswith(f"{prefix}:") for form in ENGINES)
+
+
+def _find(model: str) -> type[Engine] | None:
+    if form := _form_of(model):
+        return _class_of(form)
+    prefix, _, name = model.partition(":")
+    return Plugin if name and not is_built_in(prefix) and prefix in installed_plugins() else None
+
+
 def engine_class(model: str) -> type[Engine]:
-    if (form := _form_of(model)) is None:
+    if (engine := _find(model)) is None or engine.name_problem(model):
         raise EngineError(model_problem(model))
-    return _class_of(form)
+    return engine
 
 
 @cache
@@ -71,10 +87,13 @@ _shared = PerProcess(lambda: lru_cache(4)(lambda model, base, _stamps: engine_cl
 
 
 def model_problem(model: str) -> str | None:
-    form = _form_of(model)
-    if not (form and not _class_of(form).remote) and re.search("(^|:)~|(latest|preview)$", model.lower()):
+    engine = _find(model)
+    if (engine is None or engine.remote) and re.search("(^|:)~|(latest|preview)$", model.lower()):
         return f"{model!r} is an alias that moves, so stored answers would go stale. Pin a version."
-    return None if form else f"unknown engine {model!r}. {suggest(model, ENGINES)}"
+    if engine:
+        return engine.name_problem(model)
+    plugins = (f"{prefix}:<model>" for prefix in installed_plugins() if not is_built_in(prefix))
+    return f"unknown engine {model!r}. {suggest(model, [*ENGINES, *plugins])}"
 
 
 def check_engines(judgment: Judgment, *, files: bool = True) -> Findings:

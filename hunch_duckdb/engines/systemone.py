@@ -15,26 +15,17 @@ _TOKENS_IN_A_REQUEST = 64_000
 _OUTPUT_TOKENS_FOR_A_QUESTION = 128
 _DENSE_SCRIPTS = re.compile("[\u3040-\u9fff\uac00-\ud7af]")
 """Chinese, Japanese and Korean are counted at two characters a token, not six."""
+_WANTS_TEXT = re.compile("criteria must .* descriptions|descriptions must be strings")
+"""How Ollama refuses a description that is an object or a list."""
 
 
-class SystemOne(RemoteEngine):
-    provider = "systemone"
-    url_variable = "HUNCH_SYSTEMONE_URL"
-    key_variable = "HUNCH_SYSTEMONE_API_KEY"
-    has_list_price = False
-    path = "/v1/systemone"
+class SystemOneFormat(RemoteEngine):
+    """The wire format, wherever it is served."""
+
     reply_key = "answers"
     usage_keys = ("input_tokens", "output_tokens")
     max_questions: int | None = 64
-
-    def __init__(self, model: str) -> None:
-        super().__init__(model)
-        if self.endpoint.url.endswith(("/v1", self.path)):
-            raise EngineError(f"The base URL {self.endpoint.url} must stop before /v1: {self.path} is added.")
-
-    @property
-    def identity(self) -> str:
-        return f"{self.model} at {self.endpoint.url}"
+    _takes_structure = True
 
     def is_served_at(self, host: str | None, port: int | None) -> bool:
         """Whether a reply from this address is one that it would have got itself."""
@@ -43,7 +34,15 @@ class SystemOne(RemoteEngine):
         return (ours.hostname, ours.port or usual) == (host, port or usual)
 
     def body(self, state: State, prompts: Mapping[str, Prompt]) -> dict[str, Any]:
-        return {"model": self.name, "state": state, "questions": {n: p.wire for n, p in prompts.items()}}
+        questions = {
+            name: prompt.wire if self._takes_structure else with_text_descriptions(prompt)
+            for name, prompt in prompts.items()
+        }
+        return {"model": self.name, "state": state, "questions": questions}
+
+    def adapt(self, refusal: str) -> None:
+        if _WANTS_TEXT.search(refusal):
+            self._takes_structure = False
 
     def likely_tokens(self, state: State, prompts: Mapping[str, Prompt]) -> float:
         text = as_text(state)
@@ -58,6 +57,23 @@ class SystemOne(RemoteEngine):
         if dig(reply, "usage", "truncated"):
             raise BadAnswerError(f"the server read only part of the row. {CLIP_ADVICE}")
         return read_answer(dig(reply, "answers", name), prompt)
+
+
+class SystemOne(SystemOneFormat):
+    provider = "systemone"
+    url_variable = "HUNCH_SYSTEMONE_URL"
+    key_variable = "HUNCH_SYSTEMONE_API_KEY"
+    has_list_price = False
+    path = "/v1/systemone"
+
+    def __init__(self, model: str) -> None:
+        super().__init__(model)
+        if self.endpoint.url.endswith(("/v1", self.path)):
+            raise EngineError(f"The base URL {self.endpoint.url} must stop before /v1: {self.path} is added.")
+
+    @property
+    def identity(self) -> str:
+        return f"{self.model} at {self.endpoint.url}"
 
 
 class Jev(SystemOne):
@@ -86,6 +102,18 @@ class Jev(SystemOne):
             if used > limit:
                 return f"it needs about {used:,.0f} tokens, and {self.model} reads {limit:,}. {CLIP_ADVICE}"
         return None
+
+
+def with_text_descriptions(prompt: Prompt) -> dict[str, Any]:
+    """The wire form, for a server that takes no object or list as a description."""
+    if not prompt.criteria:
+        return dict(prompt.wire)
+    if not isinstance(prompt.criteria, Mapping):
+        return prompt.wire | {"criteria": [as_text(level) for level in prompt.criteria]}
+    texts = {label: text if text is None else as_text(text) for label, text in prompt.criteria.items()}
+    if prompt.type == "noul":
+        texts = {side: text for side, text in texts.items() if text is not None}
+    return prompt.wire | {"criteria": texts}
 
 
 def read_answer(answer: object, prompt: Prompt) -> list[float]:

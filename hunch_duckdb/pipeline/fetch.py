@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hunch_duckdb.compat import ctrl_c
+from hunch_duckdb.engines.plugin import Plugin
 from hunch_duckdb.engines.protocol import LocalEngine
 from hunch_duckdb.engines.remote import RemoteEngine
 from hunch_duckdb.errors import BudgetError, EngineError, StoppedError, StoreError
@@ -111,12 +112,14 @@ class _Batch:
 
     def _send(self, engine: RemoteEngine, requests: Sequence[PendingRequest], held: Claim) -> None:
         # The HTTP stack takes longer to import than most stored queries take to run.
+        from hunch_duckdb.remote.plugin_sender import PluginSender
         from hunch_duckdb.remote.sender import Sender
 
         run, writer = self._run, self._store.writer
         account = Account(run.id, run.node, self._resolver.judgment, engine.model)
         most_failures = _FAILED_ROWS_WORTH_FINISHING if run.on_error == "fail" else None
-        sender = Sender(engine, writer, account, run.budgets, run.tally, run.fail, most_failures)
+        kind = PluginSender if isinstance(engine, Plugin) else Sender
+        sender = kind(engine, writer, account, run.budgets, run.tally, run.fail, most_failures)
         parts = [part for request in requests for part in request.split(engine.max_questions)]
         done = sender.start(parts, run.concurrency)
         try:

@@ -141,3 +141,17 @@ def test_a_tie_goes_to_the_servers_pick_also_once_stored(con, engine):
     register(con, team)
     assert con.execute("select t(?).team", [tied]).fetchall()[0][0].items() >= expected.items()
     assert len(engine.calls) == 1
+
+
+def test_a_server_that_takes_only_text_descriptions_is_adapted_to_once(engine):
+    def as_ollama(call, _reply):
+        if not all(isinstance(each, str | None) for each in call.body["questions"]["q"]["criteria"].values()):
+            return error(400, 'question "q": choice criteria must map option keys to descriptions or null')
+        return None
+
+    engine.fault = as_ollama
+    question = {"type": "choice", "instructions": "Which?", "criteria": {"a": {"like": ["é"]}, "b": None}}
+    pipeline = load(spec(model="systemone:nimble", questions={"q": question}))
+    assert [judge(pipeline, body=f"pick={each}")["q"]["label"] for each in "ab"] == ["a", "b"]
+    assert [call.status for call in engine.calls] == [400, 200, 200]
+    assert engine.calls[1].body["questions"]["q"]["criteria"] == {"a": '{"like": ["é"]}', "b": None}
