@@ -13,6 +13,7 @@ COMMANDS = {
     "ask": "Ask one question of a file's rows, and keep it as a spec.",
     "init": "Write a starter spec, or a starter dbt project.",
     "lint": "Check specs, asking nothing.",
+    "doctor": "Check the engine, the store and dbt, with one tiny request.",
     "compile": "Show the first request and the cost, sending nothing.",
     "run": "Judge every row and write the answers.",
     "test": "Measure the answers against gold, and enforce the thresholds.",
