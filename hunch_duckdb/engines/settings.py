@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from base64 import b64encode
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -35,6 +36,8 @@ class Endpoint:
     key_variable: str
     key_required: bool
     login: str | None = field(default=None, repr=False)
+    api_version: str | None = None
+    """From a URL that ends in `?api-version=`, as Azure's older ones do."""
 
     @classmethod
     def from_environment(
@@ -43,14 +46,18 @@ class Endpoint:
         written = os.environ.get(url_variable, "").strip() or default or ""
         try:
             parts = urlsplit(written.rstrip("/"))
-            valid = parts.scheme in ("http", "https") and parts.port != 0 and not parts.query
+            valid = parts.scheme in ("http", "https") and parts.port != 0
+            valid &= bool(re.fullmatch(r"(api-version=[\w.-]+)?", parts.query))
         except ValueError:
             valid = False
         if not valid or not parts.hostname:
             raise EngineError(f"Set {url_variable} to the server's base URL, such as http://localhost:11434.")
         login, _, address = parts.netloc.rpartition("@")
-        url = f"{parts.scheme}://{address.lower()}{parts.path}"
-        return cls(url, parts.hostname, key_variable, key_required, unquote(login) or None)
+        url = f"{parts.scheme}://{address.lower()}{parts.path.rstrip('/')}"
+        version = parts.query.partition("=")[2] or None
+        return cls(
+            url, parts.hostname, key_variable, key_required, unquote(login) or None, api_version=version
+        )
 
     def credentials(self) -> tuple[dict[str, str], list[str]]:
         """The headers that authenticate, and the secrets to keep out of every message."""

@@ -20,8 +20,8 @@ Severity = Literal["error", "warn"]
 
 
 def model_version(name: str) -> str:
-    """A model's name without the vendor, tag or file type that some servers add."""
-    return re.sub(r"(:.*|\.gguf)$", "", name.rpartition("/")[2].casefold())
+    """A model's name without the vendor, tag or file type that some servers add. A tag like `:8b` stays."""
+    return re.sub(r"(:\D*|\.gguf)$", "", name.rpartition("/")[2].casefold())
 
 
 class SpecModel(BaseModel):

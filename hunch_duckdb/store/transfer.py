@@ -112,7 +112,12 @@ def _refuse_other_versions(
         order by all
     """).fetchall():
         # A server that only repeats the name that it was asked for says nothing about its version.
-        if len({model_version(added), model_version(kept)} - {model_version(model.split(":", 1)[-1])}) > 1:
+        asked, names = model_version(model.split(":", 1)[-1]), {model_version(added), model_version(kept)}
+        # The name asked may stand for any of its snapshots, which add only numbers to it.
+        is_snapshot = asked in names and not any(
+            each.removeprefix(asked).strip("-.0123456789") for each in names
+        )
+        if len(names) > 1 and not is_snapshot:
             versions = f"answers from {added!r:.100} and {kept!r:.100}, two versions of {model}"
             error = MixedVersionsError(f"{target} would mix {versions}; nothing was added. {advice}")
             error.versions = versions

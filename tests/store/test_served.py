@@ -70,6 +70,15 @@ def test_no_transfer_mixes_two_versions(store, tmp_path, in_tables):
     assert transfer.import_parquet(Store(tmp_path / "new.duckdb"), tmp_path / "export").answers == 1
 
 
-@pytest.mark.parametrize("served", ["may", "vendor/MAY:latest", "m", None])
+@pytest.mark.parametrize("served", ["may", "vendor/MAY:latest", None])
 def test_the_same_version_or_an_unknown_one_is_merged(store, tmp_path, served):
     assert transfer.merge(store, store_with(tmp_path / "other.duckdb", served)).answers == 1
+
+
+def test_the_name_asked_stands_for_its_snapshots_but_not_for_another_model(store, tmp_path):
+    plain = store_with(tmp_path / "plain.duckdb", "m")
+    with pytest.raises(StoreError, match="would mix answers"):
+        transfer.merge(store, plain)
+    (dated := Store(tmp_path / "dated.duckdb")).create()
+    dated.writer.append(answer_line("openai:m", (8, 8), {ONE: [0.5]}, "m-2024-05-13"))
+    assert transfer.merge(dated, plain).answers == 1
