@@ -31,6 +31,7 @@ class Call:
     body: dict
     tokens: int
     status: int | None = None
+    query: str = ""
 
     @property
     def state(self):
@@ -85,6 +86,12 @@ def chat_reply(model, *positions, usage=True):
     ]
     reply = {"model": model, "choices": [{"message": {"content": "?"}, "logprobs": {"content": content}}]}
     return reply | ({"usage": {"prompt_tokens": 100, "completion_tokens": 1}} if usage else {})
+
+
+def ollama_reply(model, *positions):
+    [choice] = chat_reply(model, *positions)["choices"]
+    reply = {"model": model, "message": choice["message"], "logprobs": choice["logprobs"]["content"]}
+    return reply | {"done": True, "done_reason": "stop", "prompt_eval_count": 100, "eval_count": 1}
 
 
 def _schema_problem(body):
@@ -155,6 +162,7 @@ class Loopback:
         call = Call(
             self.received, time.monotonic(), request.path, headers, json.loads(raw), 260 + len(raw) // 4
         )
+        call.query = request.query_string
         self.received += 1
         if self.keep_calls:
             self.calls.append(call)
@@ -178,6 +186,8 @@ class Loopback:
     async def _respond(self, call):
         if call.path.endswith("/chat/completions"):
             reply = chat_reply(call.body["model"], {"Yes": 0.8, "No": 0.2})
+        elif call.path == "/api/chat":
+            reply = ollama_reply(call.body["model"], {"Yes": 0.8, "No": 0.2})
         elif not call.path.endswith("/v1/systemone"):
             return error(404, "Not Found")
         elif (

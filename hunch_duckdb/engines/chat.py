@@ -4,13 +4,27 @@ import math
 import re
 from abc import abstractmethod
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from itertools import accumulate
 from string import ascii_uppercase, digits
 from typing import Any
 
-from hunch_duckdb.engines.remote import BadAnswerError, Json, RemoteEngine, dig, encode, shown
-from hunch_duckdb.errors import EngineError
+from hunch_duckdb.engines.chat_fields import RefusedFields, complaint, no_probabilities
+from hunch_duckdb.engines.remote import (
+    CLIP_ADVICE,
+    BadAnswerError,
+    Json,
+    RemoteEngine,
+    Usage,
+    dig,
+    encode,
+    is_number,
+    shown,
+)
+from hunch_duckdb.engines.settings import given_price, list_price
+from hunch_duckdb.spec.checks import Findings
+from hunch_duckdb.spec.project import Judgment
 from hunch_duckdb.spec.prompt import Prompt, State, as_text
 
 _WORDING = 1
@@ -37,6 +51,14 @@ _NAMES_ANOTHER = {
 }
 """What follows the first answer when the model is going through the answers."""
 _STILL_REASONING = "the model reasoned or explained instead of answering. Turn its reasoning off"
+_ALWAYS_REASONS = re.compile(
+    r"o[1-9](-.*)?|gpt-5(-(mini|nano|pro|codex|\d{4})\b.*)?"
+    r"|(gpt-5\.\d-(pro|chat)|gpt-5\.1-codex|gpt-6(\.\d)?-astra|gpt-6\.[12]-sol)\b.*"
+)
+"""OpenAI's models whose reasoning cannot be turned off. They refuse `logprobs`."""
+_CONTEXT_IS_FULL = re.compile("context (length|size|window)", re.IGNORECASE)
+_FEWEST_TOKENS_KEPT = 256
+"""A server that truncates a prompt keeps at least half of its window, and no window is under 512."""
 
 
 class Chat(RemoteEngine):
@@ -45,32 +67,88 @@ class Chat(RemoteEngine):
     usage_keys = ("prompt_tokens", "completion_tokens")
     max_output_tokens = 16
     max_questions = 1
-    max_options = _MOST_CANDIDATES
+    options_in_a_request = _MOST_CANDIDATES
     cache_write_surcharge = 0.25
+    without_probabilities: re.Pattern[str] | None = None
+    """The names of the provider's models that are known to give none."""
+
+    def __init__(self, model: str) -> None:
+        super().__init__(model)
+        self._refused = RefusedFields(model)
+        if version := self.endpoint.api_version:
+            self.path += f"?api-version={version}"
+
+    @classmethod
+    def check(cls, model: str, judgment: Judgment) -> Findings:
+        name = model.partition(":")[2].partition("@")[0]
+        if cls.without_probabilities and cls.without_probabilities.fullmatch(name):
+            fix = (
+                "Choose a model that gives logprobs with reasoning turned off, such as OpenAI's gpt-4.1-mini."
+            )
+            yield judgment.place_of(model), f"{model} cannot give token probabilities. {fix}"
 
     @property
     def identity(self) -> str:
         return f"{self.model} at {self.endpoint.url}, wording {_WORDING}"
 
     def body(self, state: State, prompts: Mapping[str, Prompt]) -> dict[str, Any]:
-        [prompt] = prompts.values()
+        [prompt] = self.planned(prompts)[0].values()
         messages = [
             {"role": "system", "content": _SYSTEM},
             {"role": "user", "content": _message(state, prompt)},
         ]
         # At temperature 0 some providers report only certainty. The sampled text is ignored.
         request = {"model": self.name, "messages": messages, "temperature": 1, "logprobs": True}
-        return request | {"top_logprobs": _MOST_CANDIDATES} | self._dialect()
+        return self._refused.applied_to(request | {"top_logprobs": _MOST_CANDIDATES} | self._dialect())
 
     @abstractmethod
     def _dialect(self) -> dict[str, Any]:
         """How this provider limits output and turns reasoning off."""
 
     def likely_tokens(self, state: State, prompts: Mapping[str, Prompt]) -> float:
-        return len(encode(self.body(state, prompts)["messages"])) / 4
+        return sum(len(encode(self.body(state, each)["messages"])) for each in self.planned(prompts)) / 4
 
     def most_output_tokens(self, prompts: Mapping[str, Prompt]) -> int:
         return self.max_output_tokens
+
+    def adapt_fields(self, sent: Json, refusal: object) -> None:
+        self._refused.learn(sent, complaint(sent, refusal))
+
+    def explain(self, reason: str, refusal: object, scrub: Callable[[str], str]) -> str:
+        # OpenRouter's own message says only that the host failed.
+        if isinstance(from_host := dig(refusal, "error", "metadata", "raw"), str):
+            reason += f" ({scrub(from_host)})"
+        is_too_long = refusal and _CONTEXT_IS_FULL.search(encode(refusal).decode())
+        return f"{reason.rstrip('.')}. {CLIP_ADVICE}" if is_too_long else reason
+
+    def usage(self, reply: object) -> Usage | None:
+        """A deployment or a gateway may answer with a dearer model than its name suggests."""
+        usage, served = super().usage(reply), dig(reply, "model")
+        if not usage or usage.dollars is not None or not isinstance(served, str) or served == self.name:
+            return usage
+        if given_price(self.price_variable, 0) or not (listed := list_price(self.provider, served)):
+            return usage
+        written = self.max_output_tokens if usage.output_tokens is None else usage.output_tokens
+        tokens, own = (usage.input_tokens, written, usage.cache_writes), self.price
+        return (
+            usage
+            if own and own.of(*tokens) >= listed.of(*tokens)
+            else replace(usage, dollars=listed.of(*tokens))
+        )
+
+    def require_whole(self, reply: Json, state: State, prompt: Prompt) -> None:
+        read = dig(reply, "usage", "prompt_tokens")
+        if not is_number(read, 1e9) or read < _FEWEST_TOKENS_KEPT:
+            return
+        # Ollama's /v1 cuts a long prompt to its window, or to a few tokens over half of it, and says nothing.
+        if reply.get("system_fingerprint") == "fp_ollama" and (read + 1) % 1024 <= 5:
+            raise BadAnswerError(
+                f"Ollama seems to have read only part of the row. Write `model: ollama:{self.name}`, "
+                "which never truncates"
+            )
+        # A word is at least one token, but for the few tokens that span words.
+        if read < 0.9 * len(_message(state, prompt).split()):
+            raise BadAnswerError(f"the server read only part of the row. {CLIP_ADVICE}")
 
     def read(self, reply: Json, name: str, prompt: Prompt) -> list[float]:
         positions = dig(reply, "choices", 0, "logprobs", "content")
@@ -81,10 +159,7 @@ class Chat(RemoteEngine):
                 raise BadAnswerError("the model refused to answer")
             if positions == [] and not dig(reply, "choices", 0, "message", "content"):
                 raise BadAnswerError("the model's reply is empty")
-            raise EngineError(
-                f"{self.model} replied without token probabilities, so nothing was stored. "
-                "Choose a model that gives logprobs with reasoning turned off."
-            )
+            raise no_probabilities(f"{self.model} replied without token probabilities")
         codes = [code.casefold() for code in _codes(prompt)]
         tokens = [str(dig(position, "token")).translate(_SPACES) for position in positions]
         for at in range(_first_after_reasoning(reply, tokens), len(tokens)):
@@ -108,11 +183,15 @@ class OpenAI(Chat):
     url_variable = "OPENAI_BASE_URL"
     key_variable = "OPENAI_API_KEY"
     default_url = "https://api.openai.com/v1"
+    without_probabilities = _ALWAYS_REASONS
 
     def _dialect(self) -> dict[str, Any]:
         limit = self.max_output_tokens
         if re.match(r"(ft:)?(gpt-([5-9]|\d\d)|o\d)", self.name):
-            return {"max_completion_tokens": limit, "reasoning_effort": "none", "top_logprobs": 5}
+            fields = {"max_completion_tokens": limit, "reasoning_effort": "none", "top_logprobs": 5}
+            # From GPT-5.6, a long prompt is cached at a surcharge. Each row differs, so none is reused.
+            caches = re.match(r"(ft:)?gpt-(5\.[6-9]|[6-9]|\d\d)", self.name)
+            return fields | ({"prompt_cache_options": {"mode": "explicit"}} if caches else {})
         if re.match(r"(ft:)?(chat)?gpt-\d", self.name):
             return {"max_completion_tokens": limit}
         no_thinking = {"reasoning_effort": "none", "chat_template_kwargs": {"enable_thinking": False}}
@@ -134,15 +213,24 @@ class OpenRouter(Chat):
     url_variable = "OPENROUTER_BASE_URL"
     key_variable = "OPENROUTER_API_KEY"
     default_url = "https://openrouter.ai/api/v1"
+    without_probabilities = re.compile(f"anthropic/.*|openai/({_ALWAYS_REASONS.pattern})")
     _effort = "none"
 
     def __init__(self, model: str) -> None:
         super().__init__(model)
         self.name, _, self._host = self.name.partition("@")
 
-    def adapt(self, refusal: str) -> None:
-        if re.search("reasoning is mandatory", refusal, re.IGNORECASE):
+    def adapt_fields(self, sent: Json, refusal: object) -> None:
+        said = complaint(sent, refusal)
+        if re.search("reasoning is mandatory", said, re.IGNORECASE):
             self._effort, self.max_output_tokens = "minimal", _TOKENS_WITH_REASONING
+        elif not re.search("No endpoints found that .* parameters", said):
+            super().adapt_fields(sent, refusal)
+        # It does not say which field no host takes. These are the two that a model may do without.
+        elif field := next((each for each in ("reasoning", "temperature") if each in sent), None):
+            self._refused.drop(field)
+        else:
+            raise no_probabilities(f"OpenRouter has no host that gives logprobs for {self.model}")
 
     def _dialect(self) -> dict[str, Any]:
         routing = {"require_parameters": True} | ({"only": [self._host]} if self._host else {})
@@ -150,6 +238,8 @@ class OpenRouter(Chat):
             "max_tokens": self.max_output_tokens,
             "provider": routing,
             "reasoning": {"effort": self._effort},
+            # Otherwise it cuts the middle out of a row that is too long for a small model.
+            "plugins": [{"id": "context-compression", "enabled": False}],
         }
 
 

@@ -5,12 +5,13 @@ import os
 import re
 import shlex
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self, TypeGuard
 
 from hunch_duckdb.engines.protocol import BaseEngine
+from hunch_duckdb.engines.rounds import Rounds
 from hunch_duckdb.engines.settings import Endpoint, Price, given_price, list_price
 from hunch_duckdb.errors import EngineError
 from hunch_duckdb.spec.models import model_version
@@ -72,6 +73,8 @@ class RemoteEngine(BaseEngine):
     usage_keys: tuple[str, str]
     max_questions: int | None = None
     """In one request."""
+    options_in_a_request: int | None = None
+    """A choice with more is asked in rounds. Only for an engine that takes one question at a time."""
 
     def __init__(self, model: str) -> None:
         self.model = model
@@ -118,8 +121,31 @@ class RemoteEngine(BaseEngine):
         """Why this request is over the engine's limit, where that is known without sending it."""
         return None
 
+    def rounds(self, prompts: Mapping[str, Prompt]) -> Rounds | None:
+        if not (most := self.options_in_a_request):
+            return None
+        return next((Rounds(prompt, most) for prompt in prompts.values() if prompt.width > most), None)
+
+    def planned(self, prompts: Mapping[str, Prompt]) -> list[Mapping[str, Prompt]]:
+        """The prompts of each request that these take, for estimates."""
+        if not (rounds := self.rounds(prompts)):
+            return [prompts]
+        return [dict.fromkeys(prompts, each) for each in (*rounds.groups, rounds.longest_final)]
+
     def adapt(self, refusal: str) -> None:
         """Learn from why a request was refused. If `body` then differs, the request is sent again."""
+        return
+
+    def adapt_fields(self, sent: Json, refusal: object) -> None:
+        """Like `adapt`, from the whole reply. A reason loses any name or number that the row shares."""
+        return
+
+    def explain(self, reason: str, refusal: object, scrub: Callable[[str], str]) -> str:
+        """A refusal's reason, with whatever else this kind of server tells. Its words go through `scrub`."""
+        return reason
+
+    def require_whole(self, reply: Json, state: State, prompt: Prompt) -> None:
+        """Raises BadAnswerError if the reply shows that the server read only part of the row."""
         return
 
     def usage(self, reply: object) -> Usage | None:
@@ -141,10 +167,10 @@ class RemoteEngine(BaseEngine):
         )
 
     def served_version(self, reply: Json, earlier: Iterable[str]) -> str | None:
-        """The version that answered, once it is known to be this model and to match the `earlier` ones."""
+        """The version that answered, by any name, once it is known to match the `earlier` ones."""
         if not (served := str(reply.get("model") or "")):
             return None
-        if not same_model(self.name, served):
+        if self._contradicts(served):
             raise EngineError(
                 f"{self.model} was asked, but {served!r:.100} answered, so its reply was not stored. "
                 "Set `model` to the version that the server runs."
@@ -158,11 +184,24 @@ class RemoteEngine(BaseEngine):
             )
         return served
 
+    def _contradicts(self, served: str) -> bool:
+        """Whether it names another version of the model asked. A wholly different name is only an alias."""
+        names = [model_version(self.name), model_version(served)]
+        letters = {re.sub("[^a-z]", "", name) for name in names}
+        fewer, more = sorted((re.findall(r"\d+", name) for name in names), key=len)
+        same_numbers = more[: len(fewer)] == fewer or "".join(more) == "".join(fewer)
+        return len(letters) == 1 and not same_numbers
+
     def other_version(self, served: str, earlier: Iterable[str]) -> str | None:
-        """An earlier version that is not `served`. A name that only repeats the one asked tells nothing."""
+        """An earlier version that is not `served`. The name asked may stand for any of its snapshots."""
         asked, now = model_version(self.name), model_version(served)
-        others = (each for each in earlier if model_version(each) not in (asked, now))
-        return None if now == asked else min(others, default=None)
+
+        def differs(other: str) -> bool:
+            versions = {now, model_version(other)}
+            is_snapshot = asked in versions and all(same_model(asked, each) for each in versions)
+            return len(versions) > 1 and not is_snapshot
+
+        return min(filter(differs, earlier), default=None)
 
 
 def same_model(asked: str, served: str) -> bool:

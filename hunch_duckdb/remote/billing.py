@@ -1,6 +1,6 @@
 """The most that a request can cost. Servers bill in different ways, so their replies refine the bound."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from hunch_duckdb.engines.remote import RemoteEngine, Usage, encode
@@ -8,6 +8,7 @@ from hunch_duckdb.engines.settings import Price
 from hunch_duckdb.errors import BudgetError
 from hunch_duckdb.remote.budget import Budget
 from hunch_duckdb.remote.request import PendingRequest
+from hunch_duckdb.spec.prompt import Prompt, State
 from hunch_duckdb.store.journal import Charge
 
 _OVERHEAD_TOKENS = 275
@@ -25,9 +26,17 @@ class EncodedRequest(NamedTuple):
 
     @classmethod
     def of(cls, engine: RemoteEngine, pending: PendingRequest) -> "EncodedRequest":
-        prompts = pending.prompts
-        content, state = encode(engine.body(pending.state, prompts)), encode(pending.state)
-        return cls(content, len(state), len(state.split()), len(prompts), engine.most_output_tokens(prompts))
+        return cls._of(engine, pending.state, pending.prompts)
+
+    @classmethod
+    def planned(cls, engine: RemoteEngine, pending: PendingRequest) -> list["EncodedRequest"]:
+        """Every request that the answers take, which is several for a choice that is asked in rounds."""
+        return [cls._of(engine, pending.state, prompts) for prompts in engine.planned(pending.prompts)]
+
+    @classmethod
+    def _of(cls, engine: RemoteEngine, state: State, prompts: Mapping[str, Prompt]) -> "EncodedRequest":
+        content, text = encode(engine.body(state, prompts)), encode(state)
+        return cls(content, len(text), len(text.split()), len(prompts), engine.most_output_tokens(prompts))
 
 
 class Billing(NamedTuple):

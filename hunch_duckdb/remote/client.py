@@ -146,7 +146,7 @@ def _classify(
     if status == 413 or code in ("max_tokens_exceeded", "context_length_exceeded"):
         return Reply(ReplyKind.BAD_ROW, False, f"{reason}. {CLIP_ADVICE}")
     if status == 403:
-        return Reply(ReplyKind.FORBIDDEN, False, reason)
+        return Reply(ReplyKind.FORBIDDEN, False, reason, body)
     about_every_row = code in (
         "api_usage_error",
         "billing_hard_limit_reached",
@@ -155,7 +155,7 @@ def _classify(
         "unsupported_value",
     )
     kind = ReplyKind.BAD_ROW if status in (400, 422) and not about_every_row else ReplyKind.FATAL
-    return Reply(kind, False, reason)
+    return Reply(kind, False, reason, body)
 
 
 def _message(body: Any) -> str | None:

@@ -24,6 +24,10 @@ class PendingRequest:
     def only(self, questions: Container[str]) -> "PendingRequest":
         return replace(self, questions={key: q for key, q in self.questions.items() if key in questions})
 
+    def asking(self, prompt: Prompt) -> "PendingRequest":
+        """One round of its only question."""
+        return replace(self, questions={key: replace(q, prompt=prompt) for key, q in self.questions.items()})
+
     def split(self, most: int | None) -> Iterator["PendingRequest"]:
         """Into as few requests as the engine allows."""
         items = list(self.questions.items())

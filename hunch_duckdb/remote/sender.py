@@ -1,6 +1,7 @@
 """Sending requests: each attempt is paced, reserved, journaled, sent, settled and validated."""
 
 import asyncio
+import json
 import math
 import random
 import time
@@ -11,6 +12,7 @@ from functools import partial
 from typing import Any
 
 from hunch_duckdb.engines.remote import BadAnswerError, RemoteEngine, Usage
+from hunch_duckdb.engines.rounds import Rounds
 from hunch_duckdb.errors import EngineError, HunchError
 from hunch_duckdb.redaction.excerpt import safe_excerpt
 from hunch_duckdb.redaction.quotes import without_quotes
@@ -60,6 +62,8 @@ class Sender:
         self._tasks: set[asyncio.Task[None]] = set()
         self._in_flight: set[asyncio.Task[Any] | None] = set()
         self._checking = asyncio.Lock()
+        self._under_way: dict[asyncio.Task[None], float] = {}
+        """The most that each row which has begun could cost, in a batch that is asked in rounds."""
         self._failed_rows = self._failures_in_a_row = 0
         self._last_failure = Reply(ReplyKind.TRANSIENT, False)
         self._stopped = False
@@ -96,29 +100,72 @@ class Sender:
 
     def _finished(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
+        self._under_way.pop(task, None)
         if not task.cancelled() and isinstance(error := task.exception(), Exception):
             self._stop(error)
 
     async def _start_each(self, requests: Sequence[PendingRequest]) -> None:
+        in_rounds = self._capped and any(self._engine.rounds(each.prompts) for each in requests)
         for pending in requests:
             await self._wait_for_first_reply()
+            dollars = await self._wait_for_room(pending) if in_rounds else 0
             await self._server.pacer.enter()
             # A row keeps its place while it backs off, so an outage holds back the rows behind it.
-            sending = self._spawn(self._send_with_retries(pending))
+            sending = self._spawn(self._ask(pending))
+            self._under_way[sending] = dollars
             sending.add_done_callback(lambda _: self._server.pacer.leave())
             if not self._meter.billing.known:
                 await asyncio.sleep(0)  # Lets the row start, so that the next one sees it in flight.
 
-    async def _send_with_retries(self, pending: PendingRequest) -> None:
+    async def _wait_for_room(self, pending: PendingRequest) -> float:
+        """Begin a row only if it can finish under every cap, since some of its rounds are worth nothing."""
+        planned = EncodedRequest.planned(self._engine, pending)
+        while True:
+            dollars = sum(self._worst_case(each).dollars for each in planned)
+            if not self._under_way:
+                for budget in self._budgets:
+                    budget.require(dollars)
+            if all(budget.could_cover(dollars + sum(self._under_way.values())) for budget in self._budgets):
+                return dollars
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def _ask(self, pending: PendingRequest) -> None:
+        if rounds := self._engine.rounds(pending.prompts):
+            await self._ask_in_rounds(pending, rounds)
+        elif reply := await self._send_with_retries(pending):
+            served = self._served_version(pending, reply)
+            self._save(pending, *self._read(pending, reply), served)
+
+    async def _ask_in_rounds(self, pending: PendingRequest, rounds: Rounds) -> None:
+        [key], groups = pending.questions, rounds.groups
+        given: list[list[float]] = []
+        versions: list[str] = []
+        for group in (*groups, None):
+            part = pending.asking(group or rounds.final(given))
+            if not (reply := await self._send_with_retries(part)):
+                return None
+            if served := self._served_version(pending, reply, *versions):
+                versions.append(served)
+            answers, reasons = self._read(part, reply)
+            if reasons:
+                return self._fail(pending, reasons)
+            given.append(answers[key])
+        return self._save(pending, {key: rounds.combined(given)}, {}, max(versions, key=len, default=None))
+
+    async def _send_with_retries(self, pending: PendingRequest) -> Any:
+        """The reply's body, or None if the row has failed or the sending has stopped."""
         request = EncodedRequest.of(self._engine, pending)
         began = failed_at = time.monotonic()
         failures = refusals = 0
         while await self._may_go_on(pending) and (reply := await self._attempt(pending, request)):
             if reply.kind is ReplyKind.OK:
-                return self._save(pending, reply.body)
+                return reply.body
             reason = reply.reason
             self._engine.adapt(reason)
+            if reply.kind in (ReplyKind.BAD_ROW, ReplyKind.FORBIDDEN, ReplyKind.FATAL):
+                self._engine.adapt_fields(json.loads(request.content), reply.body)
             if request != (request := EncodedRequest.of(self._engine, pending)):
+                self._failures_in_a_row = 0
                 continue
             if reply.kind is ReplyKind.BAD_ROW or (
                 reply.kind is ReplyKind.FORBIDDEN and await self._is_up(pending, since=time.monotonic())
@@ -166,7 +213,7 @@ class Sender:
                 break
         if reply and reply.kind is ReplyKind.OK:
             self._engine.served_version(reply.body, self._served)
-            self._read(pending, reply.body)
+            self._read(dummy, reply.body)
 
     async def _is_up(self, pending: PendingRequest, since: float) -> bool:
         """Tells a row that breaks the service from a broken service, if need be with a dummy row."""
@@ -186,7 +233,10 @@ class Sender:
             # Written first, so that the ledger shows what a killed process may have spent.
             self._writer.append(charge_line(self._account, worst))
             charge, started = worst, self._server.pacer.start()
-            reply = await self._post(request, partial(self._scrub, pending.state))
+            scrub = partial(self._scrub, pending.state)
+            reply = await self._post(request, scrub)
+            if reply.kind is not ReplyKind.OK:
+                reply = replace(reply, reason=self._engine.explain(reply.reason, reply.body, scrub))
             usage = self._engine.usage(reply.body)
             charge = self._charge(usage, worst) if reply.may_be_billed else Charge(requests=1)
             if usage or reply.kind is ReplyKind.OK:
@@ -259,6 +309,7 @@ class Sender:
         answers, reasons = {}, {}
         for question_key, question in pending.questions.items():
             try:
+                self._engine.require_whole(reply, pending.state, question.prompt)
                 answers[question_key] = self._engine.read(reply, question.name, question.prompt)
             except BadAnswerError as error:
                 reasons[question_key] = str(error)
@@ -268,12 +319,19 @@ class Sender:
             self._note_failure(Reply(ReplyKind.BAD_ROW, True, min(reasons.values()), retry_after=0))
         return answers, reasons
 
-    def _save(self, pending: PendingRequest, reply: Any) -> None:
+    def _served_version(self, pending: PendingRequest, reply: Any, *earlier_rounds: str) -> str | None:
         if not self._served and reply.get("model"):
             # Another batch may have saved the first answers since this one began.
             self._served = self._writer.served_versions(pending.questions)
-        served = self._engine.served_version(reply, self._served)
-        answers, reasons = self._read(pending, reply)
+        return self._engine.served_version(reply, self._served.union(earlier_rounds))
+
+    def _save(
+        self,
+        pending: PendingRequest,
+        answers: dict[str, list[float]],
+        reasons: dict[str, str],
+        served: str | None,
+    ) -> None:
         if answers:
             self._served |= {served} if served else set()
             self._writer.append(answer_line(self._engine.model, pending.key, answers, served))

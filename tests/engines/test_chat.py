@@ -1,7 +1,7 @@
 import pytest
 
 from hunch_duckdb import judge, load
-from hunch_duckdb.errors import EngineError, RowError, SpecError
+from hunch_duckdb.errors import EngineError, RowError
 from tests.loopback import KEY, chat_reply, error
 from tests.specs import ANGER, TEAM, THREE, URGENT, spec
 
@@ -46,10 +46,24 @@ def test_no_token_probabilities_is_an_error_not_certainty(engine):
     [
         (MODEL, {"max_completion_tokens": 16}),
         ("openai:gpt-5.4", {"max_completion_tokens": 16, "reasoning_effort": "none", "top_logprobs": 5}),
+        (
+            "openai:gpt-5.6",
+            {
+                "max_completion_tokens": 16,
+                "reasoning_effort": "none",
+                "top_logprobs": 5,
+                "prompt_cache_options": {"mode": "explicit"},
+            },
+        ),
         ("deepseek:deepseek-flash", {"max_tokens": 16, "thinking": {"type": "disabled"}}),
         (
             "openrouter:qwen/qwen3-8b",
-            {"max_tokens": 16, "provider": {"require_parameters": True}, "reasoning": {"effort": "none"}},
+            {
+                "max_tokens": 16,
+                "provider": {"require_parameters": True},
+                "reasoning": {"effort": "none"},
+                "plugins": [{"id": "context-compression", "enabled": False}],
+            },
         ),
         (
             "openai:qwen3:4b",
@@ -100,11 +114,6 @@ def test_openrouter_may_be_pinned_to_a_host_and_reasons_as_little_as_it_must(eng
         ["fast"],
         {"effort": "minimal"},
     )
-
-
-def test_more_options_than_a_provider_reports_are_refused_when_loading():
-    with pytest.raises(SpecError, match="can weigh 20 options at most"):
-        load(spec(model=MODEL, questions={"q": TEAM | {"criteria": {f"o{n}": None for n in range(21)}}}))
 
 
 def reasoned(engine, tokens, finish_reason="stop", **message):
