@@ -29,6 +29,8 @@ ENGINES = {
     "openai:<model>": "chat.OpenAI",
     "deepseek:<model>": "chat.DeepSeek",
     "openrouter:<model>": "chat.OpenRouter",
+    "azure:<deployment>": "azure.Azure",
+    "ollama:<model>": "ollama.Ollama",
 }
 """What `model` may say, and the class in this package that answers."""
 

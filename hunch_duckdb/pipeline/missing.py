@@ -154,7 +154,7 @@ class DryRun(Fetch):
             return
         price = engine.price
         for part in request.split(engine.max_questions):
-            estimate.requests += 1
+            estimate.requests += len(engine.planned(part.prompts))
             estimate.first_request = estimate.first_request or engine.body(part.state, part.prompts)
             tokens = engine.likely_tokens(part.state, part.prompts)
             estimate.dollars = None if price is None else (estimate.dollars or 0) + price.of(tokens, 1)

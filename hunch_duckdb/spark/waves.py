@@ -156,9 +156,10 @@ class Waves:
                 break
             requests.append(pending)
             for part in pending.split(self._engine.max_questions):
-                size += len((request := EncodedRequest.of(self._engine, part)).content)
+                planned = EncodedRequest.planned(self._engine, part)
+                size += sum(len(request.content) for request in planned)
                 if not self._engine.too_long(part.state, part.prompts):
-                    attempts.append(self._billing.worst_case(request, price))
+                    attempts.append(_total([self._billing.worst_case(each, price) for each in planned]))
         return requests, attempts
 
     def _send(self, tasks: Sequence[Task]) -> list[TaskResult | BaseException | None]:
