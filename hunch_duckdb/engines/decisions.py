@@ -5,7 +5,7 @@ Questions are worded as Pydantic AI words them, so that a recorded agent's answe
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -56,8 +56,8 @@ class OpenAI(_DecisionApi):
         # Writing a long row to the cache costs extra, and no row is sent twice.
         return body | ({"prompt_cache_options": {"mode": "explicit"}} if self._turns_caching_off else {})
 
-    def adapt(self, refusal: str) -> None:
-        if "prompt_cache_options" in refusal:
+    def adapt_fields(self, sent: Json, refusal: object) -> None:
+        if "prompt_cache_options" in str(refusal):
             self._turns_caching_off = False
 
     def usage(self, reply: object) -> Usage | None:
@@ -151,10 +151,10 @@ class Google(_DecisionApi):
         questions = {_question_id(name): _google_question(prompt) for name, prompt in prompts.items()}
         return {"model": self.name, "input": as_text(state), "questions": questions}
 
-    def adapt(self, refusal: str) -> None:
+    def adapt_fields(self, sent: Json, refusal: object) -> None:
         # Google refuses a key with a 400, which would otherwise be blamed on the row.
-        if re.match(r"HTTP 400: API key (not valid|expired)", refusal):
-            raise EngineError(f"{self.model} refuses the key: {refusal} Check {self.key_variable}.")
+        if said := re.match("API key (not valid|expired)", str(dig(refusal, "error", "message"))):
+            raise EngineError(f"{self.model} refuses the key: {said[0]}. Check {self.key_variable}.")
 
     def read(self, reply: Json, name: str, prompt: Prompt) -> list[float]:
         return super().read(reply, _question_id(name), prompt)
@@ -209,6 +209,10 @@ class Cloudflare(_DecisionApi):
     def body(self, state: State, prompts: Mapping[str, Prompt]) -> dict[str, Any]:
         by_id = {_question_id(name): prompt for name, prompt in prompts.items()}
         return super().body(state, by_id) | {"model": self.name.rpartition("/")[2]}
+
+    def explain(self, reason: str, refusal: object, scrub: Callable[[str], str]) -> str:
+        said = dig(refusal, "errors", 0, "message")
+        return f"{reason.partition(':')[0]}: {scrub(said)}" if isinstance(said, str) else reason
 
     def too_long(self, state: State, prompts: Mapping[str, Prompt]) -> str | None:
         first = dict(list(prompts.items())[: self.max_questions])

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -40,9 +40,14 @@ class SystemOneFormat(RemoteEngine):
         }
         return {"model": self.name, "state": state, "questions": questions}
 
-    def adapt(self, refusal: str) -> None:
-        if _WANTS_TEXT.search(refusal):
+    def adapt_fields(self, sent: Json, refusal: object) -> None:
+        if _WANTS_TEXT.search(str(dig(refusal, "error"))):
             self._takes_structure = False
+
+    def explain(self, reason: str, refusal: object, scrub: Callable[[str], str]) -> str:
+        # OpenRouter's own message says only that the host failed.
+        from_host = dig(refusal, "error", "metadata", "raw")
+        return f"{reason} ({scrub(from_host)})" if isinstance(from_host, str) else reason
 
     def likely_tokens(self, state: State, prompts: Mapping[str, Prompt]) -> float:
         text = as_text(state)

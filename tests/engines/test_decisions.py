@@ -1,6 +1,7 @@
 """The four decision APIs. tests/agents/test_decision_apis.py shows that their servers are faithful."""
 
 import pytest
+from aiohttp import web
 
 from hunch_duckdb import judge, load, register
 from hunch_duckdb.errors import BudgetError, EngineError, RowError, SpecError
@@ -75,6 +76,19 @@ def test_one_bad_answer_from_openai_leaves_the_others(server, change, reason):
     with pytest.raises(RowError, match=reason):
         judge(spec(model=MODELS["openai"], questions={"urgent": URGENT, "team": TEAM}), body="p=0.9")
     assert judge(load(spec(model=MODELS["openai"]), max_cost=0), body="p=0.9")["urgent"]["p"] == 0.9
+
+
+@pytest.mark.parametrize("api", ["openrouter", "cloudflare"])
+def test_the_reason_for_a_refusal_is_given_without_the_row(api, server):
+    said = "Flagged as unsafe: my private words about the invoice"
+    body = {
+        "openrouter": {"error": {"message": "Provider returned error", "metadata": {"raw": said}}},
+        "cloudflare": {"result": None, "errors": [{"code": 5006, "message": said}]},
+    }
+    server.fault = lambda *_: web.json_response(body[api], status=400)
+    with pytest.raises(RowError, match=r"HTTP 400: .*Flagged as unsafe") as raised:
+        judge(spec(model=MODELS[api]), body="my private words about the invoice")
+    assert "private" not in str(raised.value).partition("HTTP 400")[2]
 
 
 def test_a_server_that_cannot_turn_caching_off_is_paid_for_its_cache_writes(server):

@@ -3,6 +3,7 @@ import socket
 
 import pytest
 import typesafe_sdk as sdk
+from aiohttp import web
 
 from hunch_duckdb import HunchError, judge, load, register
 from hunch_duckdb.engines.remote import same_model
@@ -146,7 +147,8 @@ def test_a_tie_goes_to_the_servers_pick_also_once_stored(con, engine):
 def test_a_server_that_takes_only_text_descriptions_is_adapted_to_once(engine):
     def as_ollama(call, _reply):
         if not all(isinstance(each, str | None) for each in call.body["questions"]["q"]["criteria"].values()):
-            return error(400, 'question "q": choice criteria must map option keys to descriptions or null')
+            said = 'question "q": choice criteria must map option keys to descriptions or null'
+            return web.json_response({"error": said}, status=400)
         return None
 
     engine.fault = as_ollama
