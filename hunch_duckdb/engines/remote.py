@@ -132,12 +132,8 @@ class RemoteEngine(BaseEngine):
             return [prompts]
         return [dict.fromkeys(prompts, each) for each in (*rounds.groups, rounds.longest_final)]
 
-    def adapt(self, refusal: str) -> None:
-        """Learn from why a request was refused. If `body` then differs, the request is sent again."""
-        return
-
     def adapt_fields(self, sent: Json, refusal: object) -> None:
-        """Like `adapt`, from the whole reply. A reason loses any name or number that the row shares."""
+        """Learn from the reply that refused a request. If `body` then differs, it is sent again."""
         return
 
     def explain(self, reason: str, refusal: object, scrub: Callable[[str], str]) -> str:

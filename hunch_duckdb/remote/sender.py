@@ -161,7 +161,6 @@ class Sender:
             if reply.kind is ReplyKind.OK:
                 return reply.body
             reason = reply.reason
-            self._engine.adapt(reason)
             if reply.kind in (ReplyKind.BAD_ROW, ReplyKind.FORBIDDEN, ReplyKind.FATAL):
                 self._engine.adapt_fields(json.loads(request.content), reply.body)
             if request != (request := EncodedRequest.of(self._engine, pending)):
