@@ -20,7 +20,7 @@ jobs:
           python-version: "3.12"
       - run: pip install -r requirements.txt # pins hunch-duckdb[dbt]
       - name: Restore the answer store
-        uses: actions/cache/restore@v4
+        uses: actions/cache/restore@v5
         with:
           path: |
             .hunch/store.duckdb
@@ -36,7 +36,7 @@ jobs:
       # Answers were paid for even if a check failed or the job was cancelled.
       - name: Save the answer store
         if: always()
-        uses: actions/cache/save@v4
+        uses: actions/cache/save@v5
         with:
           path: |
             .hunch/store.duckdb

@@ -22,7 +22,7 @@ jobs:
           python-version: "3.12"
       - run: pip install -r requirements.txt # pins hunch-duckdb
       - name: Restore the answer store
-        uses: actions/cache/restore@v4
+        uses: actions/cache/restore@v5
         with:
           path: |
             .hunch/store.duckdb
@@ -43,7 +43,7 @@ jobs:
       # Answers were paid for even if a check failed or the job was cancelled.
       - name: Save the answer store
         if: always()
-        uses: actions/cache/save@v4
+        uses: actions/cache/save@v5
         with:
           path: |
             .hunch/store.duckdb

@@ -5,6 +5,7 @@ import atexit
 import json
 import math
 import os
+import re
 import threading
 import time
 from collections import defaultdict
@@ -157,6 +158,11 @@ def _classify(
 ) -> Reply:
     if status == 200 and dig(body, reply_key) is not None:
         return Reply(ReplyKind.OK, True, body=body)
+    # Gemini gives the wait in the body.
+    details = dig(body, "error", "details")
+    for each in details if retry_after is None and isinstance(details, list) else ():
+        if wait := re.fullmatch(r"(\d+(?:\.\d+)?)s", str(dig(each, "retryDelay"))):
+            retry_after = float(wait[1])
     code = dig(body, "detail", "error_type") or dig(body, "error", "code")
     said = _message(body) or code
     reason = f"HTTP {status}: {scrub(str(said)) if said else 'no answer and no explanation'}"

@@ -216,6 +216,10 @@ def test_a_passing_fault_is_retried_and_never_stored(con, engine, first_reply):
         (lambda: error(400, {"error_type": "api_usage_error", "message": "no such model"}), "no such model"),
         (lambda: error(500, headers={"retry-after": "0"}), "HTTP 500"),
         (lambda: error(429, headers={"retry-after": "3600"}), "Try again later"),
+        (
+            lambda: web.json_response({"error": {"details": [{"retryDelay": "3600s"}]}}, status=429),
+            "Try again later",
+        ),
         (lambda: error(307, headers={"location": "/elsewhere"}), "HTTP 307"),
     ],
 )
