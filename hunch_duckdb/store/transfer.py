@@ -111,7 +111,6 @@ def _refuse_other_versions(
         ) as kept on added.question = kept.question and added.served != kept.served
         order by all
     """).fetchall():
-        # A server that only repeats the name that it was asked for says nothing about its version.
         asked, names = model_version(model.split(":", 1)[-1]), {model_version(added), model_version(kept)}
         # The name asked may stand for any of its snapshots, which add only numbers to it.
         is_snapshot = asked in names and not any(
