@@ -1,6 +1,7 @@
 import math
 import os
 import shlex
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
@@ -10,7 +11,7 @@ import click
 from hunch_duckdb.cli import options
 from hunch_duckdb.cli.terminal import say, show
 from hunch_duckdb.engines.student.folder import ARRAYS, Kind
-from hunch_duckdb.errors import BudgetError, HunchError
+from hunch_duckdb.errors import ArgumentError, BudgetError, HunchError
 from hunch_duckdb.pipeline.checks import load_project
 from hunch_duckdb.remote.budget import DEFAULT_CAP, Budget
 from hunch_duckdb.spec.project import Project
@@ -120,6 +121,12 @@ def command(
     if model or target:
         project = load_project(path, model=model, target=target, retraining=True)
     project = project.only(name)
+    if apply and not model and (teacher := project.last.spec.model) != written.spec.model:
+        raise ArgumentError(
+            f"--apply changes the spec for every target, and the target {target} would put a student of "
+            f"{teacher} in place of {written.spec.model}; nothing asked. Choose another target, or leave out "
+            "--apply. To learn from that engine on purpose, name it with --model."
+        )
     distiller = Distiller(
         project, written=written, folder=output, source=source, agreement=agreement, apply=apply
     )
@@ -137,6 +144,8 @@ def command(
     for each, settings in project.last.spec.targets.items() if apply else ():
         if settings.model:
             say(f"The target {each} still uses {settings.model}. For the student, remove its `model`.")
+        if settings.model and done.cascade and settings.max_cost is None:
+            say(f"It now also asks the teacher about unsure rows. To limit that, give {each} a `max_cost`.")
     run = f"hunch run {shlex.join([str(done.spec), *rest])} --output answers.csv"
     say(f"Next: dbt build, or {run}" if in_dbt else f"Next: {run}")
 
@@ -145,13 +154,15 @@ def _on_budget(
     distiller: "Distiller", project: Project, kind: Kind | None, dollars: float, minutes: float
 ) -> "tuple[Distilled, str, float] | None":
     """The student, what was asked, and the dollars left for the rest. None if no student is needed."""
-    from hunch_duckdb.cli.session import command_run
+    from hunch_duckdb.cli.session import command_budget, command_run
     from hunch_duckdb.distill.planning import Spending
     from hunch_duckdb.pipeline.loading import pipeline_for
     from hunch_duckdb.reporting.distill import plan_lines, round_line, student_lines
 
     budget = Budget(dollars, name="--budget")
     with command_run(pipeline_for(project, budget), "null") as run:
+        # --budget also covers later commands, so it does not replace the target's cap on this one.
+        run = replace(run, budgets=(*run.budgets, command_budget(project, None)))
         plan, done = distiller.on_budget(kind, Spending(run, minutes, lambda each: say(round_line(each))))
     show([*(student_lines(done) if done else ()), *plan_lines(plan)])
     if plan.shortfall:

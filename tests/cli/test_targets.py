@@ -30,6 +30,15 @@ def test_a_target_sets_the_engine_sample_store_and_cap_and_flags_win(engine, sto
     hunch("run", spec, "--target", "ci", "--max-cost", 1)
 
 
+def test_distilling_keeps_to_the_targets_cap_and_never_applies_its_engine(engine):
+    Path("rows.csv").write_text("id,body\n" + "".join(f"{n},row {n}\n" for n in range(400)))
+    spec = saved(targets={"dev": {"model": "jev-1.13.0"}, "ci": {"max_cost": 0}})
+    before, distill = spec.read_text(), ("distill", spec, "--student", "fast", "--budget", 0.004, "--apply")
+    assert "changes the spec for every target" in hunch(*distill, "--target", "dev", code=2)
+    assert "targets.ci.max_cost" in hunch(*distill, "--target", "ci", code=1)
+    assert (engine.calls, spec.read_text()) == ([], before)
+
+
 def test_adding_a_target_makes_no_results_stale(engine):
     hunch("test", saved(**CHECKED))
     assert "stale" not in hunch("docs", saved(targets={"dev": {"sample": 1}}, **CHECKED))
