@@ -27,11 +27,29 @@ def command(selection: list[str], full_refresh: bool, max_cost: float | None, **
       hunch fill && dbt build
     """
     dbt = find_dbt(**given)
-    compiled = dbt.compile(selection, full_refresh=full_refresh, filling=True)
-    with dbt.warehouse(compiled.profile) as cursor, _progress():
-        published = fill(compiled, cursor, max_cost)
+    with _warning_once():
+        compiled = dbt.compile(selection, full_refresh=full_refresh, filling=True)
+        with dbt.warehouse(compiled.profile) as cursor, _progress():
+            published = fill(compiled, cursor, max_cost)
     for name, rows in published.items():
         say(f"{name}: {counted(rows, 'distinct row')} published for the target {compiled.profile.target}")
+
+
+@contextmanager
+def _warning_once() -> Iterator[None]:
+    """The specs are read to compile, to price and to fill, and each reading has the same warnings."""
+    log, seen = logging.getLogger("hunch"), set[str]()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        is_repeat = record.levelno >= logging.WARNING and record.getMessage() in seen
+        seen.add(record.getMessage())
+        return not is_repeat
+
+    log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_new)
 
 
 @contextmanager

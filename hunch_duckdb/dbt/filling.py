@@ -104,9 +104,12 @@ class _Filling(Invocation):
                         with self._working_on(cursor, Node(test.id, test.name), True):
                             self._publish_test(published, stand_ins, test)
                     published.write("whole-models", self._compiled.whole_models)
-                    return {name: self._publish(cursor, published, name, about[name]) for name in about}
-        finally:
+                    counts = {name: self._publish(cursor, published, name, about[name]) for name in about}
+        except BaseException:
             self.finish()
+            raise
+        self.finish(must_push=True)
+        return counts
 
     @contextmanager
     def _working_on(
@@ -134,6 +137,7 @@ class _Filling(Invocation):
 
     def _publish_test(self, published: Published, stand_ins: StandIns, test: SpecTest) -> None:
         function, judgments = find_tested(self.functions, test.judgment)
+        self._used = True  # Its examples may be paid for.
         about = published.watch(function, reviews=True)
         tests = SpecTests(function, judgments, self.prefix, published=True)
         plan = tests.plan(PUBLISHED_RELATION, test.answers, self._runs[-1][1])

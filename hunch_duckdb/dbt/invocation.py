@@ -119,8 +119,11 @@ class Invocation:
         self._samples |= {(self._numbers[node], name): each for name, each in samples.items()}
         return SamplingCursor(cursor, samples, node.code) if samples else cursor
 
-    def finish(self) -> None:
-        """Log what each node spent, move the new answers into the store's tables, and push them."""
+    def finish(self, *, must_push: bool = False) -> None:
+        """Log what each node spent, move the new answers into the store's tables, and push them.
+
+        With `must_push`, a failure to push answers that were paid for is an error and not a warning.
+        """
         tallies = ((node, run.tally) for node, run in self._runs)
         busy = [(node, t) for node, t in tallies if t.saved or t.charges.requests or t.failures]
         for node, tally in busy:
@@ -139,6 +142,8 @@ class Invocation:
             try:
                 shared.push(if_changed=True)
             except StoreError as error:
+                if must_push and any(tally.charges.requests for _, tally in busy):
+                    raise
                 log.warning("%s", error)
 
     def _budget(self) -> Budget:

@@ -78,7 +78,7 @@ class SpecTests:
                 f"select * replace (message || {literal(f' (with {departure})')} as message) from ({union})"
             )
         if self._function.sample:  # The other rows have no answers.
-            relation = f"""(from {relation} where contains(to_json({answers})::varchar, '"route"'))"""
+            relation = f"(from {relation} where {_is_answered(answers)})"
         tables = self._tables(relation, answers).items()
         sql = f"with {', '.join(f'{name} as materialized ({rows})' for name, rows in tables)}\n{union}"
         return {"sql": sql, "notes": [*self._warnings, *self._notes()]}
@@ -87,6 +87,8 @@ class SpecTests:
         """After `plan`: a query for the `key` and `value` of the rows that meet the condition."""
         fields = "".join(f", {name} := {sql}" for sql, name in self._helped.items())
         facts = f", {self._facts()} as _facts" if self._needs_facts else ""
+        if self._function.sample:  # Working out the facts would run a local engine on the other rows.
+            condition = f"if({_is_answered(answers)}, {condition}, false)"
         return f"""
             select {self._macros.render("_published_key", self._identity(answers))} as key,
                 struct_pack(known := true{fields}) as value
@@ -267,6 +269,10 @@ class SpecTests:
             return text
         self._read[column] = None
         return self._from_helpers(f"{self._prefix}_redacted_{self._function.name}({text})")
+
+
+def _is_answered(answers: str) -> str:
+    return f"""contains(to_json({answers})::varchar, '"route"')"""
 
 
 def _with_columns(relation: str, names: Iterable[str]) -> str:

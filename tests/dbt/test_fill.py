@@ -170,7 +170,14 @@ def test_the_cap_holds_and_a_target_has_its_own_sample(two, engine, monkeypatch)
     two.configure("{sample: \"{{ env_var('ROWS', '4') }}\"}")
     assert re.search(r"routed +tone +jev-1.14.0 +4 ", two.hunch("cost", "+routed").output)
     two.write({"models/grown.sql": GROWN})
-    fill(two, "+routed", "grown")
+    (team := two.folder / "team").mkdir()
+    monkeypatch.setenv("HUNCH_SHARED_STORE", str(team))
+    engine.fault = lambda call, reply: shutil.rmtree(team, ignore_errors=True)
+    unpushed = two.hunch("fill", "+routed", "grown")
+    assert (unpushed.exit_code, "the next command pushes them" in unpushed.output) == (1, True)
+    monkeypatch.delenv("HUNCH_SHARED_STORE")
+    # Only the sample's rows are looked at for the test, since that may run a local engine on them.
+    assert two.query(f"select count(*) from '{two.folder}/.hunch/published/*/test-*.parquet'") == [(4,)]
     assert "(with a sample of at most 4 distinct rows)" in two.dbt("build", "-s", "+routed", "grown").output
     assert (two.query("select count(*), count(answers) from routed"), len(engine.calls)) == ([(6, 4)], 4)
     monkeypatch.setenv("ROWS", "5")
