@@ -144,8 +144,6 @@ def command(
     for each, settings in project.last.spec.targets.items() if apply else ():
         if settings.model:
             say(f"The target {each} still uses {settings.model}. For the student, remove its `model`.")
-        if settings.model and done.cascade and settings.max_cost is None:
-            say(f"It now also asks the teacher about unsure rows. To limit that, give {each} a `max_cost`.")
     run = f"hunch run {shlex.join([str(done.spec), *rest])} --output answers.csv"
     say(f"Next: dbt build, or {run}" if in_dbt else f"Next: {run}")
 

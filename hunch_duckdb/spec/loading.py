@@ -81,11 +81,7 @@ def read_project(
         problems.append(Problem(str(spec), None, "holds no spec (*.yml or *.yaml)."))
     for document in documents:
         if isinstance(document.data, dict) and (engine := model or _model_of_target(document.data, target)):
-            if document.data.get("model", DEFAULT_MODEL) != engine and document.data.pop("calibration", None):
-                log.warning(
-                    "%s is calibrated for another engine, so %s is not corrected.", document.label, engine
-                )
-            document.data["model"] = engine
+            _replace_engine(document, engine)
     specs = [(document, valid) for document in documents if (valid := validate(document))]
     targets = tuple(dict.fromkeys(each for _, valid in specs for each in valid.targets))
     project = Project(name, link(specs), folder, nested, target, targets)
@@ -99,6 +95,24 @@ def read_project(
     if problems := problems + [problem for document in documents for problem in document.problems]:
         raise SpecError(problems)
     return replace(project, name=re.sub(r"\W", "_", name) if nested else next(iter(judgments)))
+
+
+def _replace_engine(document: Document, engine: str) -> None:
+    """A calibration and a promised agreement belong to the spec's own engine, so they go with it."""
+    data = document.data
+    if data.get("model", DEFAULT_MODEL) != engine:
+        if data.pop("calibration", None):
+            log.warning(
+                "%s is calibrated for another engine, so %s is not corrected.", document.label, engine
+            )
+        with suppress(
+            AttributeError, KeyError
+        ):  # A spec of the wrong shape is reported when it is validated.
+            for question in data["questions"].values():
+                # The teacher is replaced and not removed, so that the answers keep their fields.
+                if (question.get("escalate") or {}).get("agreement"):
+                    question["escalate"]["model"] = engine
+    data["model"] = engine
 
 
 def _model_of_target(data: Mapping[str, Any], target: str | None) -> str | None:

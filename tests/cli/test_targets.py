@@ -66,3 +66,15 @@ def test_lint_reports_a_bad_target_and_specs_that_disagree():
     for name, rows in (("a", 1), ("b", 2)):
         saved(Path("both"), judgment=name, source="../rows.csv", targets={"dev": {"sample": rows}})
     assert "targets.dev.sample: differs" in hunch("lint", "both", "--target", "dev", code=2)
+
+
+def test_a_target_with_its_own_engine_does_not_pay_a_cascades_teacher(engine):
+    Path("rows.csv").write_text("id,body\n1,p=0.6\n")
+    escalate = {"model": "jev-1.15.0", "below": 0.9, "agreement": 0.95}
+    spec = saved(
+        questions={"urgent": URGENT | {"escalate": escalate}}, targets={"dev": {"model": "jev-1.13.0"}}
+    )
+    hunch("run", spec, "--target", "dev")
+    assert [call.body["model"] for call in engine.calls] == ["jev-1.13.0"]
+    hunch("run", spec)
+    assert engine.calls[-1].body["model"] == "jev-1.15.0"
