@@ -7,7 +7,7 @@ from typing import Any
 from hunch_duckdb.engines.chat import Chat
 from hunch_duckdb.engines.remote import Json, Usage, dig
 from hunch_duckdb.engines.settings import Price
-from hunch_duckdb.spec.prompt import Prompt
+from hunch_duckdb.spec.prompt import Prompt, State
 
 
 class Ollama(Chat):
@@ -37,11 +37,11 @@ class Ollama(Chat):
         return {"options": options, "stream": False, "think": False, "truncate": False, "shift": False}
 
     def usage(self, reply: object) -> Usage | None:
-        counts = {
-            "prompt_tokens": dig(reply, "prompt_eval_count"),
-            "completion_tokens": dig(reply, "eval_count"),
-        }
-        return super().usage({"usage": counts})
+        return super().usage(_counts(reply))
+
+    def require_whole(self, reply: Json, state: State, prompt: Prompt) -> None:
+        """Ollama ignores fields that it does not know, so `truncate` alone proves nothing."""
+        super().require_whole(_counts(reply), state, prompt)
 
     def read(self, reply: Json, name: str, prompt: Prompt) -> list[float]:
         choice = {
@@ -50,3 +50,9 @@ class Ollama(Chat):
             "logprobs": {"content": reply.get("logprobs")},
         }
         return super().read({"choices": [choice]}, name, prompt)
+
+
+def _counts(reply: object) -> Json:
+    """The reply's counts of tokens, as OpenAI gives them."""
+    read, written = dig(reply, "prompt_eval_count"), dig(reply, "eval_count")
+    return {"usage": {"prompt_tokens": read, "completion_tokens": written}}

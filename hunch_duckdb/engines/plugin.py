@@ -102,14 +102,16 @@ class Plugin(RemoteEngine):
             reply = None
         if not isinstance(answers := dig(reply, "answers"), dict):
             raise self.fault("must return a dict of plain values, with a dict under `answers`")
-        usage = {name: 0 if reply.get(name) is None else reply[name] for name in ("cost", "tokens")}
+        usage = {name: reply[name] for name in ("cost", "tokens") if reply.get(name) is not None}
         for name, value in usage.items():
             if not is_number(value, 1e9):
                 raise self.fault(f"gave {shown(value)} as its `{name}`, not a number from 0 up")
         return {"answers": answers, **usage}
 
     def usage(self, reply: object) -> Usage | None:
-        return None if reply is None else Usage(int(dig(reply, "tokens")), 0, dollars=dig(reply, "cost"))
+        if reply is None:
+            return None
+        return Usage(int(dig(reply, "tokens") or 0), 0, dollars=dig(reply, "cost"))
 
     def read(self, reply: Json, name: str, prompt: Prompt) -> list[float]:
         return read_answer(reply["answers"].get(name), prompt)

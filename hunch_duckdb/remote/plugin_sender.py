@@ -18,6 +18,12 @@ from hunch_duckdb.store.journal import Charge
 _USUAL_CONCURRENCY = 16
 _USUAL_TIMEOUT = 60.0
 _HEADROOM = 2
+_REFUSALS = {
+    401: ReplyKind.FATAL,
+    403: ReplyKind.FORBIDDEN,
+    429: ReplyKind.RATE_LIMITED,
+    **dict.fromkeys((400, 413, 422), ReplyKind.BAD_ROW),
+}
 
 
 class PluginSender(Sender):
@@ -39,8 +45,9 @@ class PluginSender(Sender):
             return Reply(ReplyKind.FATAL, True, f"it exited: {scrub(str(error))}")
         except Exception as error:
             reason = f"it raised {type(error).__name__}: {scrub(str(error))}"
-            if _status_of(error) == 429:
-                return Reply(ReplyKind.RATE_LIMITED, False, reason)
+            if kind := _REFUSALS.get(_status_of(error)):
+                # The plugin may have paid for some of its questions before one was refused.
+                return Reply(kind, request.questions > 1, reason)
             return Reply(ReplyKind.TRANSIENT, True, reason)
         if not inspect.isawaitable(call):
             raise self._engine.fault("needs `answer` to be an `async def`")
@@ -50,6 +57,11 @@ class PluginSender(Sender):
         shown = self._meter.billing.stated_rate * len(request.content)
         return Charge(1, 0, 0, max(self._engine.worst_cost(request.content), shown), unconfirmed=1)
 
+    def _charge(self, usage: Usage | None, worst: Charge) -> Charge:
+        if usage and usage.dollars is None:
+            return Charge(1, usage.input_tokens, 0, worst.dollars)
+        return super()._charge(usage, worst)
+
     def _learn_billing(self, request: EncodedRequest, usage: Usage | None) -> None:
         """A plugin need not count tokens, so a cost above its `worst_cost` sets a rate for each byte."""
         cost = (usage and usage.dollars) or 0
@@ -58,7 +70,8 @@ class PluginSender(Sender):
         self._meter.billing = self._meter.billing.merged(Billing(known=True, stated_rate=rate))
 
 
-def _status_of(error: Exception) -> object:
-    """Where the common HTTP clients and SDKs keep it."""
+def _status_of(error: Exception) -> int:
+    """Where the common HTTP clients and SDKs keep it. 0 if there is none."""
     holder = getattr(error, "response", error)
-    return getattr(holder, "status_code", None) or getattr(holder, "status", None)
+    status = getattr(holder, "status_code", None) or getattr(holder, "status", None)
+    return status if isinstance(status, int) else 0

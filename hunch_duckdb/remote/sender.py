@@ -80,7 +80,7 @@ class Sender:
     async def _send(self, requests: Sequence[PendingRequest], concurrency: int | None) -> None:
         self._meter = self._client.meter(self._engine)
         self._server = self._client.server(self._engine.endpoint.url, concurrency)
-        self._spawn(self._start_each(requests))
+        self._starting = self._spawn(self._start_each(requests))
         while self._tasks:
             await asyncio.wait(self._tasks)
         if self._error:
@@ -105,10 +105,10 @@ class Sender:
             self._stop(error)
 
     async def _start_each(self, requests: Sequence[PendingRequest]) -> None:
-        in_rounds = self._capped and any(self._engine.rounds(each.prompts) for each in requests)
+        self._in_rounds = any(self._engine.rounds(each.prompts) for each in requests)
         for pending in requests:
             await self._wait_for_first_reply()
-            dollars = await self._wait_for_room(pending) if in_rounds else 0
+            dollars = await self._wait_for_room(pending) if self._capped and self._in_rounds else 0
             await self._server.pacer.enter()
             # A row keeps its place while it backs off, so an outage holds back the rows behind it.
             sending = self._spawn(self._ask(pending))
@@ -172,6 +172,8 @@ class Sender:
                 return self._fail(pending, dict.fromkeys(pending.questions, reason))
             if reply.kind in (ReplyKind.FATAL, ReplyKind.FORBIDDEN):
                 advice = f"Check the model, {self._engine.endpoint.key_variable} and the account."
+                if reason.startswith("HTTP 404"):
+                    advice = f"Check the model, and the base URL in {self._engine.url_variable}."
                 return self._stop(self._outage(reason, advice))
             if self._server.pacer.succeeded_at > began:
                 began, refusals = time.monotonic(), 0
@@ -341,7 +343,11 @@ class Sender:
     def _fail(self, pending: PendingRequest, reasons: dict[str, str]) -> None:
         self._on_failure(pending, reasons)
         self._failed_rows += 1
-        if self._failed_rows == self._most_failures:
+        if self._failed_rows != self._most_failures:
+            return
+        if self._in_rounds:
+            self._starting.cancel()  # Rows that have begun finish, or their first rounds would be wasted.
+        else:
             self._stop()
 
     def _outage(self, reason: str, advice: str) -> HunchError:

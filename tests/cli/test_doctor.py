@@ -56,6 +56,7 @@ def test_a_wrong_setting_is_named_and_nothing_is_sent(
     ("fault", "advice"),
     [
         (lambda *_: error(401, f"bad key {KEY}"), "Check the model, OPENAI_API_KEY"),
+        (lambda *_: error(404, "Not Found"), "the base URL in OPENAI_BASE_URL"),
         (lambda _, reply: reply["choices"][0].update(logprobs=None), "Choose a model that gives logprobs"),
         (lambda call, _: chat_reply(call.body["model"], {"Well": 0.9, "Yes": 0.1}), "gave no probabilities"),
     ],

@@ -230,6 +230,14 @@ def test_ollama_is_free_and_is_told_not_to_truncate(ollama):
         p_yes(load(spec(model="ollama:qwen3:235b-cloud"), max_cost=1))
 
 
+def test_a_row_that_ollama_cuts_anyway_fails(ollama):
+    ollama.fault = lambda _, reply: reply | {"prompt_eval_count": 2050}
+    pipeline = load(spec(model="ollama:qwen3:4b"))
+    assert p_yes(pipeline, "word " * 1900) == 0.8
+    with pytest.raises(RowError, match="only part of the row"):
+        p_yes(pipeline, "word " * 5000)
+
+
 @pytest.mark.parametrize(
     ("text", "extra", "advice"),
     [

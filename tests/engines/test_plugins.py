@@ -86,6 +86,34 @@ def test_the_cap_holds_whatever_the_plugin_declares(declared, install, con):
     assert (entry["dollars"], entry["input_tokens"]) == (pytest.approx(0.01 * len(calls())), 7 * len(calls()))
 
 
+def test_a_call_that_gives_no_cost_is_charged_at_its_worst_cost(install):
+    install(ANSWERING.replace('"cost": 0.01, ', "") + "def worst_cost(*_): return 0.01")
+    pipeline = load(MINE, max_cost=0.025)
+    with pytest.raises(BudgetError):
+        [judge(pipeline, body=text) for text in "abc"]
+    assert (calls(), pipeline.budget.spent) == (["a", "b"], 0.02)
+
+
+@pytest.mark.parametrize(
+    ("status", "questions", "raised", "spent"),
+    [(401, "a", EngineError, 0), (422, "a", RowError, 0), (429, "ab", BudgetError, 0.01)],
+)
+def test_a_refusal_is_charged_only_if_part_may_be_paid_for(status, questions, raised, spent, install):
+    install(f"""
+        calls = []
+        class Refused(Exception): status_code = {status}
+        def worst_cost(*_): return 0.01
+        async def answer(model, state, questions):
+            calls.append(state)
+            raise Refused
+    """)
+    asked = {name: {"type": "noul", "instructions": f"Is it {name}?"} for name in questions}
+    pipeline = load(MINE | {"questions": asked}, max_cost=0.015)
+    with pytest.raises(raised):
+        judge(pipeline, body="a")
+    assert (len(calls()), pipeline.budget.spent) == (1, spent)
+
+
 def test_its_worst_cost_is_the_estimate_and_is_refused_before_any_call(install, tmp_path):
     install(ANSWERING + "def worst_cost(*_): return 0.25")
     (tmp_path / "rows.csv").write_text("id,body\n1,a\n2,b\n")

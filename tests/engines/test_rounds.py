@@ -7,7 +7,8 @@ import pytest
 
 from hunch_duckdb import judge, load, register
 from hunch_duckdb.errors import EngineError, RowError
-from tests.loopback import chat_reply
+from hunch_duckdb.pipeline import fetch
+from tests.loopback import chat_reply, error
 from tests.specs import TEAM, judge_rows, spec
 
 
@@ -66,6 +67,18 @@ def test_the_cap_holds_and_pays_for_no_unfinished_row(con, engine):
     assert 0.002 < len(engine.calls) * 15.6e-6 == pytest.approx(pipeline.budget.spent)
     assert pipeline.budget.spent <= 0.004
     assert len(engine.calls) == 6 * int(re.search(r"(\d+) new answers saved", str(stopped.value))[1])
+
+
+def test_rows_that_have_begun_finish_when_too_many_others_fail(con, engine, monkeypatch):
+    monkeypatch.setattr(fetch, "_FAILED_ROWS_WORTH_FINISHING", 1)
+    good = believing({"o50": 1})
+    engine.fault = lambda call, _: error(400) if call.number == 40 else good(call, _)
+    register(con, wide(77))
+    with pytest.raises(duckdb.Error, match="HTTP 400") as stopped:
+        judge_rows(con, 200)
+    saved = int(re.search(r"(\d+) new answers? saved", str(stopped.value))[1])
+    assert 0 < saved < 199
+    assert len(engine.calls) - 6 * saved <= 6  # Only the failed row's own requests.
 
 
 def test_a_bad_round_fails_its_row_and_a_new_version_stops_the_run(engine):
