@@ -10,6 +10,10 @@ if TYPE_CHECKING:
     from hunch_duckdb.agents.agent_spec import spec_from_agent
     from hunch_duckdb.agents.model_spec import spec_from_model
     from hunch_duckdb.agents.outputs import judge_model, to_model
+    from hunch_duckdb.commands.diff import diff
+    from hunch_duckdb.commands.lint import lint
+    from hunch_duckdb.commands.run import run
+    from hunch_duckdb.commands.test import test
     from hunch_duckdb.online import ajudge, judge
     from hunch_duckdb.pipeline.loading import columns, load
     from hunch_duckdb.remote.budget import Budget
@@ -21,13 +25,17 @@ __all__ = [
     "HunchError",
     "ajudge",
     "columns",
+    "diff",
     "judge",
     "judge_model",
+    "lint",
     "load",
     "register",
+    "run",
     "spec_from_agent",
     "spec_from_model",
     "spec_yaml",
+    "test",
     "to_model",
 ]
 
@@ -36,13 +44,17 @@ _MODULES = {
     "Budget": "remote.budget",
     "ajudge": "online",
     "columns": "pipeline.loading",
+    "diff": "commands.diff",
     "judge": "online",
     "judge_model": "agents.outputs",
+    "lint": "commands.lint",
     "load": "pipeline.loading",
     "register": "sql.register",
+    "run": "commands.run",
     "spec_from_agent": "agents.agent_spec",
     "spec_from_model": "agents.model_spec",
     "spec_yaml": "spec.yaml_text",
+    "test": "commands.test",
     "to_model": "agents.outputs",
 }
 

@@ -5,7 +5,7 @@ import click
 import yaml
 
 from hunch_duckdb.cli import options
-from hunch_duckdb.cli.session import command_run, open_pipeline
+from hunch_duckdb.cli.session import Session, command_run
 from hunch_duckdb.cli.terminal import say, show
 from hunch_duckdb.datasets.dataset import judge_datasets, open_datasets
 from hunch_duckdb.reporting.ask import as_terminal, collect_answers
@@ -47,7 +47,7 @@ def command(
         raise click.BadParameter("list the options, as in billing,delivery.", param_hint="--options")
     settings = _csv_settings(csv) if csv else None
     path = write_spec(question, rows, _listed(choices), _listed(state), name=name, csv=settings, model=model)
-    pipeline = open_pipeline(path, max_cost=max_cost)
+    pipeline = Session(path, max_cost=max_cost).pipeline
     say(f"Wrote {path}. {pipeline.project.last.spec.model} reads: {', '.join(pipeline.project.columns)}")
     with command_run(pipeline) as run:
         answers = judge_datasets(open_datasets(pipeline, sample=sample), run, collect_answers)

@@ -3,8 +3,9 @@ from pathlib import Path
 import click
 
 from hunch_duckdb.cli import options
-from hunch_duckdb.cli.session import command_budget, command_run
+from hunch_duckdb.cli.session import command_run
 from hunch_duckdb.cli.terminal import say, show, shown_path
+from hunch_duckdb.commands.session import command_budget
 from hunch_duckdb.datasets.dataset import open_datasets
 from hunch_duckdb.dbt.generated import sync_after_edit
 from hunch_duckdb.errors import ArgumentError, HunchError, suggest

@@ -6,37 +6,10 @@ from typing import Any
 import click
 
 from hunch_duckdb.cli import options
-from hunch_duckdb.cli.session import Session, add_step_summary, command_run
+from hunch_duckdb.cli.session import Session, add_step_summary
 from hunch_duckdb.cli.terminal import complain, say, say_wrapped, show
-from hunch_duckdb.errors import SpecError
-from hunch_duckdb.measure.baseline import RevisionError, load_against
-from hunch_duckdb.measure.diffing import diff_datasets
-from hunch_duckdb.measure.pairing import pair_judgments
-from hunch_duckdb.pipeline.checks import load_project
+from hunch_duckdb.commands.diff import diff_session
 from hunch_duckdb.reporting.diff import as_markdown, as_terminal, conclusion
-from hunch_duckdb.spec.project import Project
-
-
-def open_against(session: Session, against: str) -> Project | None:
-    path, node, target = session.path, session.node, session.target
-    try:
-        old = load_against(path, against, target=target)
-        if old and target not in old.target_names and (model := session.pipeline.project.target.model):
-            # The old spec is from before the target, and would otherwise ask the production engine.
-            old = load_against(path, against, model=model)
-    except RevisionError as error:
-        raise click.BadParameter(str(error), param_hint="--against") from error
-    except SpecError:
-        complain(f"The spec at {against} cannot be loaded:")
-        raise
-    if old and node:
-        old_name = node if node in old.judgments else pair_judgments(old, load_project(path)).get(node)
-        if old_name:
-            return old.only(old_name)
-    if old is None or (node and old.nested):
-        complain(f"{node or path} is new: {against} does not have it.")
-        return None
-    return old
 
 
 @click.command("diff")
@@ -94,24 +67,10 @@ def command(
         raise click.UsageError(
             "Say what to compare with: --against git:REF, --against PATH or --model MODEL."
         )
-    new = session.pipeline.project
-    nothing = Project(new.name, {}, new.base, nested=True)
-    old = open_against(session, against or str(path.resolve())) or nothing
-    datasets = session.datasets() if old.judgments else []
-    with command_run(session.pipeline, session.on_error) as run:
-        diff = diff_datasets(
-            datasets,
-            old,
-            new,
-            run,
-            against=against or str(path),
-            limit=limit,
-            max_drop=max_drop,
-            gold_only=gold_only,
-        )
+    diff = diff_session(session, against or None, limit=limit, max_drop=max_drop, gold_only=gold_only)
     add_step_summary(as_markdown(diff))
     if style == "text":
-        show([*as_terminal(diff), f"{run.tally}."])
+        show([*as_terminal(diff), f"{session.tally}."])
         say_wrapped(
             conclusion(diff),
             color="red" if diff.regressed or diff.drop_ruled_out is False else None,
@@ -119,6 +78,6 @@ def command(
         )
     else:
         say(as_markdown(diff) if style == "markdown" else json.dumps(asdict(diff), indent=2))
-        complain(f"{run.tally}.")
-    regression = fail_on_regression and (diff.regressed or diff.incomplete)
-    raise SystemExit(1 if regression or diff.drop_ruled_out is False else 0)
+        complain(f"{session.tally}.")
+    failed = not diff.passed if fail_on_regression else diff.drop_ruled_out is False
+    raise SystemExit(1 if failed else 0)

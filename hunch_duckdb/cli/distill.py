@@ -152,7 +152,8 @@ def _on_budget(
     distiller: "Distiller", project: Project, kind: Kind | None, dollars: float, minutes: float
 ) -> "tuple[Distilled, str, float] | None":
     """The student, what was asked, and the dollars left for the rest. None if no student is needed."""
-    from hunch_duckdb.cli.session import command_budget, command_run
+    from hunch_duckdb.cli.session import command_run
+    from hunch_duckdb.commands.session import command_budget
     from hunch_duckdb.distill.planning import Spending
     from hunch_duckdb.pipeline.loading import pipeline_for
     from hunch_duckdb.reporting.distill import plan_lines, round_line, student_lines

@@ -13,8 +13,8 @@ import pyarrow as pa
 import yaml
 
 from hunch_duckdb.cli import options
-from hunch_duckdb.cli.session import command_budget
 from hunch_duckdb.cli.terminal import say_wrapped, shown_path
+from hunch_duckdb.commands.session import command_budget
 from hunch_duckdb.dbt.functions import load_functions
 from hunch_duckdb.dbt.generated import find_project, pending_changes
 from hunch_duckdb.dbt.profile import Profile

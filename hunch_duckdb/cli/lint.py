@@ -1,16 +1,13 @@
 import json
-from functools import partial
 from pathlib import Path
 
 import click
 
 from hunch_duckdb.cli import options
 from hunch_duckdb.cli.terminal import say
+from hunch_duckdb.commands.lint import lint
 from hunch_duckdb.errors import Problem, SpecError
-from hunch_duckdb.pipeline.checks import load_project
-from hunch_duckdb.sources.needed import check_header, require_target
 from hunch_duckdb.spec.schema import json_schema
-from hunch_duckdb.spec.suggestions import suggestions
 
 
 @click.command("lint")
@@ -37,16 +34,11 @@ def command(
         raise click.UsageError("Give a spec, or a folder of specs.")
     problems: list[Problem] = []
     for path in paths:
-        try:
-            check = partial(check_header, replacement=source)
-            project = load_project(path, model=model, target=target, check=check)
-            require_target(project, source)
-        except SpecError as error:
-            problems += error.problems
-        else:
-            say(f"{path}: ok ({', '.join(project.judgments)})")
-            for judgment in project.judgments.values():
-                for suggestion in suggestions(judgment):
-                    say(f"{judgment.label}: {suggestion}", color="yellow")
+        result = lint(path, source=source, model=model, target=target)
+        problems += result.problems
+        if result.passed:
+            say(f"{path}: ok ({', '.join(result.judgments)})")
+        for suggestion in result.suggestions:
+            say(str(suggestion), color="yellow")
     if problems:
         raise SpecError(problems)

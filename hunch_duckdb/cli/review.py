@@ -10,10 +10,10 @@ from typing import Any
 import click
 
 from hunch_duckdb.cli import options
-from hunch_duckdb.cli.diff import open_against
 from hunch_duckdb.cli.review_keys import list_item, walk_in_terminal
 from hunch_duckdb.cli.session import Session, command_run
 from hunch_duckdb.cli.terminal import complain, say, say_wrapped, shown_path
+from hunch_duckdb.commands.diff import open_against
 from hunch_duckdb.display import counted, one_line
 from hunch_duckdb.errors import ArgumentError, suggest
 from hunch_duckdb.measure.database import MetricsDatabase

@@ -4,9 +4,9 @@ from typing import Any
 import click
 
 from hunch_duckdb.cli import options
-from hunch_duckdb.cli.session import Session, command_run
+from hunch_duckdb.cli.session import Session
 from hunch_duckdb.cli.terminal import say
-from hunch_duckdb.datasets.output import chosen_output, default_outputs, write_outputs
+from hunch_duckdb.commands.run import run_session
 
 
 @click.command("run")
@@ -26,11 +26,7 @@ def command(path: Path, output: str | None, **shared: Any) -> None:
       hunch run hunch/triage.yml --output triage.csv --max-cost 0.50
     """
     session = Session(path, **shared)
-    datasets = session.datasets()
-    outputs = [chosen_output(datasets, output)] if output else default_outputs(datasets)
-    with command_run(session.pipeline, session.on_error) as run:
-        rows = write_outputs(outputs, run)
-        sampled = any(each.sample and each.sample < each.source.num_rows for each in datasets)
-        say(f"Judged {'a sample of ' if sampled else ''}{rows:,} rows; {run.tally}.")
-    for each in outputs:
+    result = run_session(session, output)
+    say(f"Judged {'a sample of ' if result.sampled else ''}{result.rows:,} rows; {session.tally}.")
+    for each in result.outputs:
         say(f"Wrote {each}")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hunch_duckdb.datasets.dataset import Dataset
-from hunch_duckdb.errors import HunchError, SourceError
+from hunch_duckdb.errors import ArgumentError, SourceError
 from hunch_duckdb.measure.pairing import Pairs
 from hunch_duckdb.pipeline.batch import JudgedBatch
 from hunch_duckdb.pipeline.checks import load_project
@@ -20,18 +20,25 @@ from hunch_duckdb.spec.loading import is_spec_name
 from hunch_duckdb.spec.project import Judgment, Project
 
 
-class RevisionError(HunchError):
+class RevisionError(ArgumentError):
     """`--against` names nothing that can be read."""
 
 
 def load_against(
-    path: Path, against: str, *, model: str | None = None, target: str | None = None
+    path: Path | None,
+    against: str,
+    base: str | os.PathLike[str] = ".",
+    *,
+    model: str | None = None,
+    target: str | None = None,
 ) -> Project | None:
     """None when the revision exists, but does not have the spec yet."""
     if not against.startswith("git:"):
-        if not Path(against).exists():
+        if not against or not Path(base, against).expanduser().exists():
             raise RevisionError(f"{against} does not exist. Give a spec, a folder of specs, or git:REF.")
-        return load_project(against, model=model, target=target)
+        return load_project(against, base, model=model, target=target)
+    if path is None:
+        raise RevisionError("A spec that has no file has no history in git. Compare it with another spec.")
     return _load_at(path, against.removeprefix("git:"), model, target)
 
 

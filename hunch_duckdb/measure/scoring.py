@@ -38,7 +38,7 @@ class _Answers:
 
 
 def score_datasets(
-    datasets: Sequence[Dataset], run: Run, spec: Path, options: results.Options
+    datasets: Sequence[Dataset], run: Run, spec: Path | None, options: results.Options
 ) -> results.ProjectResult:
     """`spec` and `options` say how the datasets were opened, and are only recorded."""
     fingerprints, judgments = {}, {}
@@ -56,7 +56,7 @@ def score_datasets(
             for name, judgment in evaluation.project.judgments.items():
                 judgments[name] = _score(answers, evaluation, judgment, fingerprints[name])
     return results.ProjectResult(
-        spec=Path(os.path.relpath(spec)).as_posix(),
+        spec=Path(os.path.relpath(spec)).as_posix() if spec else None,
         passed=all(each.passed for each in judgments.values()),
         finished_at=datetime.now(UTC).isoformat(timespec="seconds"),
         options=options,

@@ -1,5 +1,6 @@
 """The columns that a spec needs, and whether its source has them. Lint imports this, so keep it light."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -53,6 +54,15 @@ def needed_columns(judgment: Judgment) -> Iterator[Needed]:
         (name, place) for names, place in measured for name in names if name not in judgment.answer_columns
     ]
     return (Needed(name, place) for name, place in named if name)
+
+
+def source_text(source: str | os.PathLike[str] | None) -> str | None:
+    if source is not None and not isinstance(source, str | os.PathLike):
+        raise ArgumentError(
+            f"source is written as in a spec, and cannot be a {type(source).__name__}; nothing asked. "
+            "Save the rows as a file, and pass its path."
+        )
+    return None if source is None else os.fspath(source)
 
 
 def origin_of(judgment: Judgment, replacement: str | None) -> Origin | None:

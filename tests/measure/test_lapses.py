@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from hunch_duckdb.cli.session import open_pipeline
 from hunch_duckdb.datasets.dataset import open_datasets
 from hunch_duckdb.measure.evaluation import resolve_gold
 from hunch_duckdb.measure.judging import judge_dataset
+from hunch_duckdb.pipeline.loading import load
 from tests.measure.helpers import GOLDEN_URGENT, HEADER, flat, state_hash, verdict_line
 from tests.specs import URGENT
 
@@ -69,7 +69,7 @@ def test_older_files_are_recognised_under_the_likely_earlier_specs(work, header,
     (work.folder / "t.reviews.csv").write_text(header + "".join(lines))
     path = work.spec(**ACCURATE | after)
     assert outcome(work) == (1, 10, 0)
-    pipeline = open_pipeline(path)
+    pipeline = load(path)
     [feed] = open_datasets(pipeline)
     gold = resolve_gold(pipeline.project.last, judge_dataset(feed, pipeline.new_run()))
     assert gold["urgent"]["label"].to_pylist() == ["no"] * 10

@@ -1,0 +1,53 @@
+"""`run`: judge every row, and write the answers."""
+
+import os
+from dataclasses import dataclass
+
+from hunch_duckdb.commands.session import Session
+from hunch_duckdb.datasets.output import chosen_output, default_outputs, write_outputs
+from hunch_duckdb.pipeline.loading import PathInput
+from hunch_duckdb.pipeline.pipeline import Pipeline
+from hunch_duckdb.pipeline.run import OnError
+from hunch_duckdb.remote.budget import Budget
+from hunch_duckdb.sources.needed import source_text
+from hunch_duckdb.spec.loading import SpecInput
+
+
+@dataclass(frozen=True)
+class RunResult:
+    rows: int
+    sampled: bool
+    """Whether the source has more rows than were judged."""
+    saved: int
+    """New answers."""
+    failed: int
+    cost: float
+    outputs: list[str]
+
+
+def run(
+    spec: SpecInput | Pipeline,
+    base: PathInput = ".",
+    *,
+    output: PathInput | None = None,
+    source: PathInput | None = None,
+    model: str | None = None,
+    node: str | None = None,
+    sample: int | None = None,
+    target: str | None = None,
+    max_cost: float | Budget | None = None,
+    on_error: OnError = "fail",
+) -> RunResult:
+    """Judge every row, asking only for the answers that are not stored, as `hunch run` does."""
+    session = Session(spec, base, source_text(source), model, node, sample, target, max_cost, on_error)
+    return run_session(session, None if output is None else os.fspath(output))
+
+
+def run_session(session: Session, output: str | None) -> RunResult:
+    datasets, tally = session.datasets(), session.tally
+    outputs = [chosen_output(datasets, output)] if output else default_outputs(datasets)
+    with session.running() as run:
+        rows = write_outputs(outputs, run)
+    sampled = any(each.sample and each.sample < each.source.num_rows for each in datasets)
+    written = list(map(str, outputs))
+    return RunResult(rows, sampled, tally.saved, tally.failures.total(), tally.charges.dollars, written)

@@ -1,0 +1,64 @@
+"""`test`: measure the answers against gold, and hold them to the spec's thresholds."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hunch_duckdb.commands.session import Session
+from hunch_duckdb.files import is_writable, writing
+from hunch_duckdb.measure.results import Options, ProjectResult
+from hunch_duckdb.measure.results_file import latest_path, results_path, write_results
+from hunch_duckdb.measure.scoring import score_datasets
+from hunch_duckdb.pipeline.loading import PathInput
+from hunch_duckdb.pipeline.pipeline import Pipeline
+from hunch_duckdb.pipeline.run import OnError
+from hunch_duckdb.remote.budget import Budget
+from hunch_duckdb.sources.needed import source_text
+from hunch_duckdb.spec.loading import SpecInput
+
+
+@dataclass(kw_only=True, repr=False)
+class TestResult(ProjectResult):
+    __test__ = False  # Or pytest would collect it, wherever it is imported.
+
+    files: list[Path]
+    """The results files that were written."""
+
+    def __bool__(self) -> bool:
+        """`assert test(spec)`, with `.passed` forgotten, must not pass whatever happens."""
+        return self.passed
+
+
+def test(
+    spec: SpecInput | Pipeline,
+    base: PathInput = ".",
+    *,
+    source: PathInput | None = None,
+    model: str | None = None,
+    node: str | None = None,
+    sample: int | None = None,
+    target: str | None = None,
+    max_cost: float | Budget | None = None,
+    on_error: OnError = "fail",
+) -> TestResult:
+    """Measure the answers against gold, as `hunch test` does. A failed check makes `passed` false."""
+    session = Session(spec, base, source_text(source), model, node, sample, target, max_cost, on_error)
+    return score_session(session)
+
+
+test.__test__ = False  # type: ignore[attr-defined]
+
+
+def score_session(session: Session) -> TestResult:
+    given = Options(session.source, session.model, session.node, session.sample, session.target)
+    files = [latest_path(path), results_path(path, given)] if (path := session.path) else []
+    # Beside a store that is mounted read-only, the checks still run and decide the outcome.
+    files = [each for each in files if is_writable(files[0].parent)]
+    for earlier in files:
+        with writing(earlier):
+            earlier.unlink(missing_ok=True)
+    datasets, settings = session.datasets(), session.pipeline.project.target
+    used = replace(given, model=given.model or settings.model, sample=given.sample or settings.sample)
+    with session.running() as run:
+        results = score_datasets(datasets, run, path, used)
+        write_results(files, results)
+    return TestResult(**vars(results), files=files)
