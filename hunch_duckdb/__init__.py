@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from hunch_duckdb.commands.lint import lint
     from hunch_duckdb.commands.run import run
     from hunch_duckdb.commands.test import test
+    from hunch_duckdb.frame import judge_frame
     from hunch_duckdb.online import ajudge, judge
     from hunch_duckdb.pipeline.loading import columns, load
     from hunch_duckdb.remote.budget import Budget
@@ -27,6 +28,7 @@ __all__ = [
     "columns",
     "diff",
     "judge",
+    "judge_frame",
     "judge_model",
     "lint",
     "load",
@@ -46,6 +48,7 @@ _MODULES = {
     "columns": "pipeline.loading",
     "diff": "commands.diff",
     "judge": "online",
+    "judge_frame": "frame",
     "judge_model": "agents.outputs",
     "lint": "commands.lint",
     "load": "pipeline.loading",

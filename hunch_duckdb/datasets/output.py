@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
@@ -20,8 +19,9 @@ from hunch_duckdb.pipeline.run import Run
 from hunch_duckdb.sources.location import locate, would_read
 from hunch_duckdb.sources.needed import Origin
 from hunch_duckdb.sources.output import Destination, parse_destination
+from hunch_duckdb.spec.flat_columns import side_by_side, with_field
 from hunch_duckdb.spec.loading import unchecked_specs
-from hunch_duckdb.spec.project import AnswerColumn, Project
+from hunch_duckdb.spec.project import AnswerColumn
 from hunch_duckdb.store.location import make_ignored_folder
 
 
@@ -59,7 +59,7 @@ def chosen_output(datasets: Sequence[Dataset], written: str) -> Output:
     destination = parse_destination(written, project.name)
     place = repr((str(destination.path.resolve()), destination.bare_table))
     record = store.target / "outputs" / hashlib.sha256(place.encode()).hexdigest()[:32]
-    output = Output(dataset, destination, dataset.source.columns, _side_by_side(project), record)
+    output = Output(dataset, destination, dataset.source.columns, side_by_side(project), record)
     with _translating_errors([output]):
         if reason := _reason_to_keep_path(output) or _reason_to_keep_content(output, record):
             raise HunchError(f"{written} {reason}; nothing asked. Choose another output.")
@@ -93,7 +93,7 @@ def _reason_to_keep_content(output: Output, record: Path) -> str | None:
     with suppress(OSError, ValueError):
         recorded = json.loads(record.read_bytes())
     # An output of 0.1.0 or of another checkout has no record. It is ours if this run writes all its columns.
-    columns, ours = _comparable(present), _comparable([*output.inputs, *_with_errors(output.answers)])
+    columns, ours = _comparable(present), _comparable([*output.inputs, *with_field(output.answers, "error")])
     has_answers = any(name in columns for name, each in output.answers.items() if each.field == "p")
     if columns != recorded and not (has_answers and set(columns) <= set(ours)):
         return "would be overwritten, and is not as `hunch run` leaves it (to replace it, delete it first)"
@@ -109,24 +109,10 @@ def _comparable(columns: Sequence[str]) -> list[str]:
     return [name.lstrip("'") for name in columns]
 
 
-def _side_by_side(project: Project) -> dict[str, AnswerColumn]:
-    """Where judgments share a column's name, the last or a union keeps it and the others get a prefix."""
-    judgments = project.judgments.values()
-    makers = Counter(name for each in judgments for name in each.own_columns)
-    mergers = Counter(name for each in judgments if each.spec.union for name in each.own_columns)
-    columns = {}
-    for judgment in judgments:
-        for name, column in judgment.own_columns.items():
-            only_union = judgment.spec.union and mergers[name] == 1
-            leads = only_union if project.nested else judgment is project.last
-            columns[name if makers[name] == 1 or leads else f"{judgment.name}__{name}"] = column
-    return columns
-
-
 def write_outputs(outputs: Sequence[Output], run: Run) -> int:
     """Judge the rows, write them, and count them. Each output is checked before anything is asked."""
     if run.on_error == "null":
-        outputs = [replace(output, answers=_with_errors(output.answers)) for output in outputs]
+        outputs = [replace(output, answers=with_field(output.answers, "error")) for output in outputs]
     for output in outputs:
         _refuse_shared_names(output)
     with _translating_errors(outputs), ExitStack() as stack:
@@ -161,11 +147,6 @@ def _write_drafts(drafts: dict[Path, Output], batches: JudgedBatches) -> int:
                     writing = thread.submit(writers[draft].write_table, table)
         writing.result()
     return rows
-
-
-def _with_errors(answers: dict[str, AnswerColumn]) -> dict[str, AnswerColumn]:
-    labels = ((name, column) for name, column in answers.items() if column.field == "label")
-    return answers | {f"{name}_error": replace(column, field="error") for name, column in labels}
 
 
 @contextmanager

@@ -2,11 +2,23 @@
 
 from collections.abc import Iterable, Sequence
 
-from hunch_duckdb.errors import SourceError
+from hunch_duckdb.errors import SourceError, suggest
 
 
 def fold(name: str) -> str:
     return name.strip().casefold()
+
+
+def find_column(name: str, columns: Sequence[str]) -> str:
+    """A DataFrame's column of this name, or else the one that differs only in case."""
+    exact = [column for column in columns if column == name]
+    found = exact or [column for column in columns if column.casefold() == name.casefold()]
+    if len(found) != 1:
+        problem = f"{len(found)} columns named {name!r}. Rename the others."
+        raise SourceError(
+            f"The DataFrame has {problem if found else f'no column {name!r}. {suggest(name, columns)}'}"
+        )
+    return found[0]
 
 
 class Spelling:

@@ -18,12 +18,13 @@ from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import DataType, StringType
 
 from hunch_duckdb import errors
-from hunch_duckdb.errors import HunchError, SourceError, suggest
+from hunch_duckdb.errors import HunchError, SourceError
 from hunch_duckdb.pipeline.batch import answer_type
 from hunch_duckdb.pipeline.loading import PathInput, load
 from hunch_duckdb.pipeline.pipeline import Pipeline
 from hunch_duckdb.pipeline.run import OnError, Run
 from hunch_duckdb.remote.budget import Budget
+from hunch_duckdb.sources.names import find_column
 from hunch_duckdb.spark import batches
 from hunch_duckdb.spark.batches import KEY_SCHEMA, REQUEST_SCHEMA, Step, request_from
 from hunch_duckdb.spark.broadcast import JobBroadcast
@@ -161,16 +162,10 @@ def _checked(df: DataFrame, name: str) -> DataFrame:
 
 
 def _column(df: DataFrame, name: str) -> Column:
-    exact = [column for column in df.columns if column == name]
-    found = exact or [column for column in df.columns if column.casefold() == name.casefold()]
-    if len(found) != 1:
-        problem = f"{len(found)} columns named {name!r}. Rename the others."
-        raise SourceError(
-            f"The DataFrame has {problem if found else f'no column {name!r}. {suggest(name, df.columns)}'}"
-        )
-    column = functions.col("`" + found[0].replace("`", "``") + "`")
+    found = find_column(name, df.columns)
+    column = functions.col("`" + found.replace("`", "``") + "`")
     # Spark's strings may hold any bytes.
-    is_text = isinstance(df.schema[found[0]].dataType, StringType)
+    is_text = isinstance(df.schema[found].dataType, StringType)
     return functions.make_valid_utf8(column) if is_text else column
 
 
