@@ -15,18 +15,22 @@ if TYPE_CHECKING:
     from hunch_duckdb.commands.run import run
     from hunch_duckdb.commands.test import test
     from hunch_duckdb.frame import judge_frame
-    from hunch_duckdb.online import ajudge, judge
+    from hunch_duckdb.online.background import flush
+    from hunch_duckdb.online.judging import ajudge, judge
     from hunch_duckdb.pipeline.loading import columns, load
     from hunch_duckdb.remote.budget import Budget
+    from hunch_duckdb.remote.daily_budget import DailyBudget
     from hunch_duckdb.spec.yaml_text import spec_yaml
     from hunch_duckdb.sql.register import register
 
 __all__ = [
     "Budget",
+    "DailyBudget",
     "HunchError",
     "ajudge",
     "columns",
     "diff",
+    "flush",
     "judge",
     "judge_frame",
     "judge_model",
@@ -44,10 +48,12 @@ __all__ = [
 # Imported on first use, so that `hunch --help` and `dbt parse` do not wait for DuckDB and Arrow.
 _MODULES = {
     "Budget": "remote.budget",
-    "ajudge": "online",
+    "DailyBudget": "remote.daily_budget",
+    "ajudge": "online.judging",
     "columns": "pipeline.loading",
     "diff": "commands.diff",
-    "judge": "online",
+    "flush": "online.background",
+    "judge": "online.judging",
     "judge_frame": "frame",
     "judge_model": "agents.outputs",
     "lint": "commands.lint",

@@ -25,6 +25,13 @@ def write_spec(folder, **changes):
     return path
 
 
+def as_in_sql(answers):
+    """What `judge` returned, without the two fields that only it has."""
+    if not isinstance(answers, dict):
+        return answers
+    return {name: as_in_sql(each) for name, each in answers.items() if name not in ("margin", "cached")}
+
+
 def rows(count, start=0):
     """SQL for a table of distinct rows: `id`, and `body` such as 'row 7.'."""
     return f"(select i as id, 'row ' || i || '.' as body from range({start}, {start + count}) r(i))"

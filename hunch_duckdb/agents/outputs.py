@@ -27,11 +27,12 @@ def judge_model(
     /,
     base: str | os.PathLike[str] = ".",
     *,
-    row: Mapping[str, Any] | None = None,
+    row: object = None,
     **fields: Any,
 ) -> T:
     """Decide one row and return it as `cls`. Columns named `base` or `row` go in the dict `row`."""
-    from hunch_duckdb.online import cached_pipeline, judge
+    from hunch_duckdb.online.judging import judge
+    from hunch_duckdb.online.pipelines import cached_pipeline
 
     return to_model(cls, judge(cached_pipeline(spec, base), row, **fields))
 

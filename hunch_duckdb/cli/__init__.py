@@ -26,6 +26,7 @@ COMMANDS = {
     "cost": "Price dbt models before building them.",
     "fill": "Get and publish answers for a dbt that has no plugin.",
     "hook": "Guard a coding agent's shell commands.",
+    "traffic": "Show or erase the rows that an application has logged.",
     "store": "Show, export, import, merge or prune stored answers.",
 }
 

@@ -31,9 +31,14 @@ def _report(changes: install.Changes) -> None:
 
 @command.command("install")
 @_project
-def install_(project: Path) -> None:
+@click.option(
+    "--log/--no-log",
+    default=None,
+    help="Keep each command, redacted, for --traffic.  [default: off, or as installed before]",
+)
+def install_(project: Path, log: bool | None) -> None:
     """Copy the guard and its examples into PROJECT's hunch/ folder, and add the hook to its settings."""
-    _report(install.install(project))
+    _report(install.install(project, log=log))
     say("\nThe guard sends each command, redacted, to Jev. Set TYPESAFE_API_KEY where Claude Code runs;")
     say(f"without it, every command asks you. To measure the guard: hunch test {project / protocol.SPEC}")
 
@@ -55,8 +60,9 @@ def uninstall(project: Path) -> None:
     metavar="SECONDS",
     help="Ask a person if there is no answer by then.",
 )
+@click.option("--log", is_flag=True, help="Keep the command, redacted, for --traffic.")
 @options.max_cost
-def run(spec: Path | None, deadline: float, max_cost: float | None) -> None:
+def run(spec: Path | None, deadline: float, log: bool, max_cost: float | None) -> None:
     """Read a PreToolUse event on standard input, and ask for a person if SPEC objects or cannot answer.
 
     SPEC is the project's hunch/command_guard.yml unless given. Nothing is printed when there is no objection,
@@ -64,7 +70,7 @@ def run(spec: Path | None, deadline: float, max_cost: float | None) -> None:
     """
     spec = spec or Path(os.environ.get("CLAUDE_PROJECT_DIR", "."), protocol.SPEC)
     event = sys.stdin.buffer if sys.stdin else io.BytesIO()
-    if reason := guard.check(event, spec, deadline=deadline, max_cost=max_cost):
+    if reason := guard.check(event, spec, deadline=deadline, max_cost=max_cost, log=log):
         say(protocol.ask_a_person(reason))
     # An orderly exit could hang or fail, and Claude Code would then ignore the decision.
     os._exit(0)

@@ -1,6 +1,7 @@
 """The arguments and options that several commands share."""
 
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,6 @@ import click
 FILE = click.Path(dir_okay=False, path_type=Path)
 
 spec_path = click.argument("path", type=click.Path(exists=True, path_type=Path))
-source = click.option("--source", metavar="SOURCE", help="Read these rows instead of the spec's.")
 model = click.option("--model", metavar="MODEL", help="Use this engine instead of the spec's.")
 node = click.option("--node", metavar="JUDGMENT", help="Only this judgment, and what it needs upstream.")
 sample = click.option(
@@ -36,6 +36,20 @@ on_error = click.option(
 against = click.option(
     "--against", metavar="git:REF|PATH", help="The other spec: this one at a git revision, or another path."
 )
+
+
+def source(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Two options, which reach the command as one `source`."""
+
+    @click.option("--source", metavar="SOURCE", help="Read these rows instead of the spec's.")
+    @click.option("--traffic", is_flag=True, help="Read the rows that judge(log=True) has kept instead.")
+    @wraps(command)
+    def with_source(*, source: str | None, traffic: bool, **others: Any) -> Any:
+        if source and traffic:
+            raise click.UsageError("Give --source or --traffic, not both.")
+        return command(source="traffic()" if traffic else source, **others)
+
+    return with_source
 
 
 def selection(command: Callable[..., Any]) -> Callable[..., Any]:

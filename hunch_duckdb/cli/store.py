@@ -10,7 +10,7 @@ from hunch_duckdb.errors import SourceError
 from hunch_duckdb.reporting.store import as_terminal
 from hunch_duckdb.sources.location import find_files
 from hunch_duckdb.store import transfer
-from hunch_duckdb.store.location import find_store, local_path
+from hunch_duckdb.store.location import local_path, store_from_here
 from hunch_duckdb.store.shared import VARIABLE, SharedStore
 from hunch_duckdb.store.store import Store
 
@@ -28,8 +28,7 @@ def command(ctx: click.Context, path: Path | None) -> None:
     Example:
       hunch store
     """
-    of_the_specs = find_store(Path.cwd() / "hunch", path)
-    store = ctx.obj = Store(of_the_specs if of_the_specs.exists() else find_store(Path.cwd(), path))
+    store = ctx.obj = Store(store_from_here(path))
     if not store.path.exists() and ctx.invoked_subcommand in (None, "export", "push", "prune"):
         say(f"There is no store at {store.path} yet. The first answer creates it.")
         ctx.exit(1 if ctx.invoked_subcommand else 0)

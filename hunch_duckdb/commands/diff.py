@@ -4,7 +4,7 @@ import logging
 import os
 from dataclasses import dataclass
 
-from hunch_duckdb.commands.session import Session, require_count
+from hunch_duckdb.commands.session import Session, chosen_source, require_count
 from hunch_duckdb.errors import ArgumentError, SpecError
 from hunch_duckdb.measure.baseline import load_against
 from hunch_duckdb.measure.diff_results import ProjectDiff
@@ -15,7 +15,6 @@ from hunch_duckdb.pipeline.loading import PathInput
 from hunch_duckdb.pipeline.pipeline import Pipeline
 from hunch_duckdb.pipeline.run import OnError
 from hunch_duckdb.remote.budget import Budget
-from hunch_duckdb.sources.needed import source_text
 from hunch_duckdb.spec.loading import SpecInput
 from hunch_duckdb.spec.project import Project
 
@@ -44,6 +43,7 @@ def diff(
     gold_only: bool = False,
     limit: int = 10,
     source: PathInput | None = None,
+    traffic: bool = False,
     model: str | None = None,
     node: str | None = None,
     sample: int | None = None,
@@ -60,7 +60,9 @@ def diff(
     if max_drop is not None and not (isinstance(max_drop, int | float) and 0 < max_drop < 1):
         raise ArgumentError(f"max_drop must be a share between 0 and 1, such as 0.02, not {max_drop!r}.")
     require_count("limit", limit, 0)
-    session = Session(spec, base, source_text(source), model, node, sample, target, max_cost, on_error)
+    session = Session(
+        spec, base, chosen_source(source, traffic), model, node, sample, target, max_cost, on_error
+    )
     return diff_session(session, against, limit=limit, max_drop=max_drop, gold_only=gold_only)
 
 

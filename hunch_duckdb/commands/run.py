@@ -3,13 +3,12 @@
 import os
 from dataclasses import dataclass
 
-from hunch_duckdb.commands.session import Session
+from hunch_duckdb.commands.session import Session, chosen_source
 from hunch_duckdb.datasets.output import chosen_output, default_outputs, write_outputs
 from hunch_duckdb.pipeline.loading import PathInput
 from hunch_duckdb.pipeline.pipeline import Pipeline
 from hunch_duckdb.pipeline.run import OnError
 from hunch_duckdb.remote.budget import Budget
-from hunch_duckdb.sources.needed import source_text
 from hunch_duckdb.spec.loading import SpecInput
 
 
@@ -31,6 +30,7 @@ def run(
     *,
     output: PathInput | None = None,
     source: PathInput | None = None,
+    traffic: bool = False,
     model: str | None = None,
     node: str | None = None,
     sample: int | None = None,
@@ -39,7 +39,9 @@ def run(
     on_error: OnError = "fail",
 ) -> RunResult:
     """Judge every row, asking only for the answers that are not stored, as `hunch run` does."""
-    session = Session(spec, base, source_text(source), model, node, sample, target, max_cost, on_error)
+    session = Session(
+        spec, base, chosen_source(source, traffic), model, node, sample, target, max_cost, on_error
+    )
     return run_session(session, None if output is None else os.fspath(output))
 
 

@@ -17,9 +17,12 @@ from hunch_duckdb.pipeline.pipeline import Pipeline
 from hunch_duckdb.pipeline.run import OnError, Run
 from hunch_duckdb.remote.budget import Budget
 from hunch_duckdb.remote.tally import Tally
+from hunch_duckdb.sources.needed import source_text
 from hunch_duckdb.spec.loading import SpecInput
 from hunch_duckdb.spec.project import Project
 from hunch_duckdb.store.store import Store
+
+_FLUSH_SECONDS = 30.0
 
 log = logging.getLogger("hunch")
 
@@ -30,6 +33,17 @@ def command_budget(project: Project, max_cost: float | Budget | None, name: str 
     if max_cost is None and project.target.max_cost is not None:
         return Budget(project.target.max_cost, name=f"targets.{project.target_name}.max_cost")
     return Budget(max_cost, name=name)
+
+
+def chosen_source(source: PathInput | None, traffic: bool) -> str | None:
+    if not traffic:
+        return source_text(source)
+    if source:
+        raise ArgumentError("Give source or traffic, not both.")
+    from hunch_duckdb.online.background import flush
+
+    flush(_FLUSH_SECONDS)  # In a notebook, this process may have logged the rows a moment ago.
+    return "traffic()"
 
 
 def require_count(name: str, value: object, least: int) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from hunch_duckdb.commands.session import Session
+from hunch_duckdb.commands.session import Session, chosen_source
 from hunch_duckdb.files import is_writable, writing
 from hunch_duckdb.measure.results import Options, ProjectResult
 from hunch_duckdb.measure.results_file import latest_path, results_path, write_results
@@ -12,7 +12,6 @@ from hunch_duckdb.pipeline.loading import PathInput
 from hunch_duckdb.pipeline.pipeline import Pipeline
 from hunch_duckdb.pipeline.run import OnError
 from hunch_duckdb.remote.budget import Budget
-from hunch_duckdb.sources.needed import source_text
 from hunch_duckdb.spec.loading import SpecInput
 
 
@@ -33,6 +32,7 @@ def test(
     base: PathInput = ".",
     *,
     source: PathInput | None = None,
+    traffic: bool = False,
     model: str | None = None,
     node: str | None = None,
     sample: int | None = None,
@@ -41,7 +41,9 @@ def test(
     on_error: OnError = "fail",
 ) -> TestResult:
     """Measure the answers against gold, as `hunch test` does. A failed check makes `passed` false."""
-    session = Session(spec, base, source_text(source), model, node, sample, target, max_cost, on_error)
+    session = Session(
+        spec, base, chosen_source(source, traffic), model, node, sample, target, max_cost, on_error
+    )
     return score_session(session)
 
 

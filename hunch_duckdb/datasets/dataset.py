@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
+from hunch_duckdb.datasets.traffic import completed
 from hunch_duckdb.errors import Problem, SpecError
 from hunch_duckdb.pipeline.batch import JudgedBatch
 from hunch_duckdb.pipeline.decisions import Mask
@@ -16,7 +17,7 @@ from hunch_duckdb.pipeline.keys import state_keys
 from hunch_duckdb.pipeline.missing import DryRun
 from hunch_duckdb.pipeline.pipeline import Pipeline
 from hunch_duckdb.pipeline.run import Run
-from hunch_duckdb.sources.location import on_target
+from hunch_duckdb.sources.location import is_traffic, on_target
 from hunch_duckdb.sources.needed import Origin, absent, needed_columns, origin_of, require_target
 from hunch_duckdb.sources.reader import Source, open_source
 from hunch_duckdb.spec.project import ROW_NUMBER, Judgment
@@ -86,6 +87,8 @@ def open_datasets(
         if origin is None or len(origins) > 1:
             fix = "its branches need one source and key." if origin else "add a `source`, or pass --source."
             raise SpecError([Problem(judgment.label, None, f"{judgment.name} has no rows to read: {fix}")])
+        if is_traffic(origin.source):
+            origin = completed(origin, judgment, pipeline)
         groups.setdefault((origin, key), []).append(judgment)
     return [_open(pipeline.limited_to(judgments), *group, sample) for group, judgments in groups.items()]
 
@@ -95,7 +98,9 @@ def _open(pipeline: Pipeline, origin: Origin, key: str | None, sample: int | Non
     needed = [each for judgment in judgments for each in needed_columns(judgment)]
     wanted = [each.column for each in needed]
     read = on_target(origin.source, pipeline.project.target_name)
-    source = open_source(read, origin.base, csv=judgments[0].spec.csv, key=key, wanted=wanted)
+    # Logged keys that repeat get a suffix, which would change the state of a spec that reads its key.
+    unique = None if is_traffic(read) and key in pipeline.project.columns else key
+    source = open_source(read, origin.base, csv=judgments[0].spec.csv, key=unique, wanted=wanted)
     problems = []
     for judgment in judgments:
         to_ask = (each for each in needed_columns(judgment) if each.to_ask)

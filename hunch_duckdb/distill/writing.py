@@ -20,7 +20,7 @@ from hunch_duckdb.engines.student.linear import Arrays
 from hunch_duckdb.errors import HunchError
 from hunch_duckdb.files import is_writable
 from hunch_duckdb.measure.reviews import reviews_path
-from hunch_duckdb.sources.location import is_dbt_model
+from hunch_duckdb.sources.location import is_dbt_model, is_traffic
 from hunch_duckdb.spec.editing import set_values
 from hunch_duckdb.spec.project import Judgment
 from hunch_duckdb.spec.yaml_text import Place, parse_yaml, spec_yaml
@@ -126,7 +126,12 @@ def _moved(judgment: Judgment, folder: Path) -> dict[str, Any]:
     spec["reviews"] = path(os.path.relpath(reviews_path(judgment), judgment.base))
     if judgment.spec.calibration:
         spec["calibration"] = path(judgment.spec.calibration)
-    if (source := judgment.spec.source) and not judgment.upstream and not is_dbt_model(source):
+    if (
+        (source := judgment.spec.source)
+        and not judgment.upstream
+        and not is_dbt_model(source)
+        and not is_traffic(source)
+    ):
         call = re.fullmatch(r"(\w+)\(\s*(.*)\)", source.strip(), re.DOTALL)
         spec["source"] = f"{call[1]}({path(call[2])})" if call else path(source)
     for target in spec.get("targets", {}).values():

@@ -13,12 +13,16 @@ from hunch_duckdb.hook.event import read_event
 if TYPE_CHECKING:
     from hunch_duckdb.spec.models import Spec
 
+_LOG_SECONDS = 0.5
+"""The process ends with its decision, so the log gets only this long."""
 _OPERATOR = re.compile(r"\$\(|[`;|&<>\n]")
 # Matches a redaction where a command's name goes, even after an empty assignment as in `TOKEN= rm x`.
 _MASKED_COMMAND = re.compile(r"(?:^|[\n;|&(]|\w=[ \t])[ \t]*\[SECRET\]")
 
 
-def check(event: BinaryIO, spec: Path, *, deadline: float, max_cost: float | None = None) -> str | None:
+def check(
+    event: BinaryIO, spec: Path, *, deadline: float, max_cost: float | None = None, log: bool = False
+) -> str | None:
     """Why a person is needed, or None if the guard has no objection. Never raises.
 
     The deadline covers reading the event, imports, the store and the engine. Late work is left running.
@@ -28,7 +32,8 @@ def check(event: BinaryIO, spec: Path, *, deadline: float, max_cost: float | Non
     def work() -> None:
         try:
             row = read_event(event)
-            from hunch_duckdb.online import judge
+            from hunch_duckdb.online.background import flush
+            from hunch_duckdb.online.judging import judge
             from hunch_duckdb.pipeline.loading import load
 
             if spec.is_dir():
@@ -36,7 +41,10 @@ def check(event: BinaryIO, spec: Path, *, deadline: float, max_cost: float | Non
             pipeline = load(spec, max_cost=max_cost)
             pipeline.store.shared = None  # An agent must not wait for a pull and a push at every command.
             try:
-                reasons.append(_hidden(pipeline.project.last.spec, row) or _objections(judge(pipeline, row)))
+                hidden = _hidden(pipeline.project.last.spec, row)
+                reasons.append(hidden or _objections(judge(pipeline, row, log=log)))
+                if log:
+                    flush(_LOG_SECONDS)
             finally:
                 pipeline.store.writer.checkpoint_if_free()
         except BaseException as error:

@@ -18,13 +18,14 @@ _FILES = (SPEC, "hunch/commands.csv")
 _EARLIER_TOOLS = "Bash|PowerShell"
 """The matcher that 0.1.0 wrote. Installing again replaces it; one that a person chose is kept."""
 _RUN = "-m hunch_duckdb hook run"
+_LOG = " --log"
 _PROJECT = '"$CLAUDE_PROJECT_DIR"'
 
 Changes = dict[str, str]
 """What happened to each file, by its path in the project."""
 
 
-def hook_command(project: Path, python: Path) -> str:
+def hook_command(project: Path, python: Path, *, log: bool = False) -> str:
     # Relative where it can be, so that the settings work in every clone that has the same environment.
     program = shlex.quote(python.as_posix())
     if python.is_relative_to(project):
@@ -32,13 +33,12 @@ def hook_command(project: Path, python: Path) -> str:
     reason = "the guard could not start, so this command is unchecked. Run: hunch hook install"
     # -P keeps the working folder's modules out of the guard. Claude Code lets a command through when its
     # hook fails, so a failure is turned into a question.
-    return f"{program} -P {_RUN} {_PROJECT}/{SPEC} || echo {shlex.quote(ask_a_person(reason))}"
+    return f"{program} -P {_RUN} {_PROJECT}/{SPEC}{_LOG * log} || echo {shlex.quote(ask_a_person(reason))}"
 
 
-def install(project: Path, python: Path | None = None) -> Changes:
-    """Files that exist are kept, and so is everything else in the settings."""
+def install(project: Path, python: Path | None = None, *, log: bool | None = None) -> Changes:
+    """Files that exist are kept, and so is everything else in the settings. So is logging, unless given."""
     project = project.absolute()
-    command = hook_command(project, python or Path(sys.executable))
     changes: Changes = {}
     with _translating_errors():
         settings = _read_settings(project / SETTINGS)
@@ -49,6 +49,10 @@ def install(project: Path, python: Path | None = None) -> Changes:
                 write_atomically(path, _shipped(name))
         before = json.dumps(settings)
         groups = settings.setdefault("hooks", {}).setdefault(EVENT, [])
+        if log is None:
+            hooks = (hook for group in groups for hook in group["hooks"] if _is_ours(hook))
+            log = any(f"{_LOG} " in hook["command"] for hook in hooks)
+        command = hook_command(project, python or Path(sys.executable), log=log)
         _drop_ours(groups, [group for group in groups if group.get("matcher") == _EARLIER_TOOLS])
         ours = [hook for group in groups for hook in group["hooks"] if _is_ours(hook)]
         if not ours:

@@ -34,6 +34,14 @@ def summarize(prompt: Prompt, distributions: Values) -> Values:
     return np.column_stack([distributions.take(starts + nearest), nearest, expected])
 
 
+def summarize_with_lead(prompt: Prompt, distributions: Values) -> Values:
+    summary = summarize(prompt, distributions)
+    if prompt.type != "choice":
+        return summary
+    second = np.partition(distributions, -2)[:, -2] if prompt.width > 1 else 0
+    return np.column_stack([summary, summary[:, 0] - second])
+
+
 @dataclass
 class Decisions:
     """One question's answers for a batch. Where there is none, `p` is NaN and the codes mean nothing."""

@@ -22,6 +22,7 @@ from hunch_duckdb.pipeline.state import StatePreparer, States
 from hunch_duckdb.process import ForkSafeLock, between_forks
 from hunch_duckdb.redaction.excerpt import safe_excerpt
 from hunch_duckdb.remote.budget import Budget, budgets_for
+from hunch_duckdb.remote.daily_budget import DailyBudget
 from hunch_duckdb.remote.tally import Tally
 from hunch_duckdb.spec.project import ROW_NUMBER, Judgment, Project
 from hunch_duckdb.spec.prompt import State
@@ -45,6 +46,8 @@ class Pipeline:
     ) -> None:
         """`engines` are those that are open already, by model and the spec's folder."""
         self.project, self._store, self.budget = project, store, budget
+        if isinstance(budget, DailyBudget):
+            budget.keep_in(self.store.database)
         self.id = uuid.uuid4().hex
         self._conditions = Conditions()
         judgments = project.judgments.values()
@@ -54,7 +57,7 @@ class Pipeline:
         self._alike = {name: [n for n in recipes if recipes[n] == recipes[name]] for name in recipes}
         self._whole = _needing_distributions(project)
         self._engines = dict(engines or {})
-        self._resolvers: dict[tuple[str, str, bool], Resolver] = {}
+        self._resolvers: dict[tuple[str, str, bool, bool], Resolver] = {}
         self._lock = ForkSafeLock()
 
     @cached_property
@@ -107,16 +110,26 @@ class Pipeline:
             return self._engines[key]
 
     def resolver(
-        self, judgment: Judgment, *, escalation: str | None = None, keep_distribution: bool = False
+        self,
+        judgment: Judgment,
+        *,
+        escalation: str | None = None,
+        keep_distribution: bool = False,
+        with_lead: bool = False,
     ) -> Resolver:
         """For the judgment's own model, or for the questions that escalate to the given one."""
-        key = (judgment.name, escalation or "", keep_distribution)
+        key = (judgment.name, escalation or "", keep_distribution, with_lead)
         with self._lock:
             if key not in self._resolvers:
                 questions = [q for q in judgment.questions.values() if escalation in (None, q.escalate)]
                 engine = self.engine(judgment, escalation)
                 self._resolvers[key] = Resolver(
-                    judgment, questions, engine, lambda: self.store, keep_distribution=keep_distribution
+                    judgment,
+                    questions,
+                    engine,
+                    lambda: self.store,
+                    keep_distribution=keep_distribution,
+                    with_lead=with_lead,
                 )
             return self._resolvers[key]
 
@@ -154,10 +167,11 @@ class Pipeline:
         if blocked.any() and not estimating:
             askable = dict.fromkeys(judgment.questions, reached & ~blocked)
         rows = _ReachedRows(judgment, states, None if reached.all() else reached, path_p, run)
-        first = self.resolver(judgment, keep_distribution=keep_distribution)
+        kept = {"keep_distribution": keep_distribution, "with_lead": run.with_lead}
+        first = self.resolver(judgment, escalation=None, **kept)
         decisions = rows.decide(first, askable)
         for model in dict.fromkeys(each.escalate for each in judgment.questions.values() if each.escalate):
-            second = self.resolver(judgment, escalation=model, keep_distribution=keep_distribution)
+            second = self.resolver(judgment, escalation=model, **kept)
             decisions |= rows.escalate(decisions, second, trust_second=not first.engine.remote)
         if judgment.calibration:
             # This comes after escalation, so that calibrating never changes what is asked here.

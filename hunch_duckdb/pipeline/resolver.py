@@ -8,7 +8,7 @@ import numpy as np
 
 from hunch_duckdb.engines.registry import Engine
 from hunch_duckdb.errors import StoreError
-from hunch_duckdb.pipeline.decisions import Mask, summarize
+from hunch_duckdb.pipeline.decisions import Mask, summarize, summarize_with_lead
 from hunch_duckdb.pipeline.keys import question_key
 from hunch_duckdb.pipeline.run import Run
 from hunch_duckdb.pipeline.state import States
@@ -42,10 +42,12 @@ class Resolver:
         store: Callable[[], Store],
         *,
         keep_distribution: bool,
+        with_lead: bool = False,
     ) -> None:
         """Without `keep_distribution`, each answer is reduced to what a decision needs."""
         self.judgment, self.engine, self.store = judgment.name, engine, store
         self.keep_distribution = keep_distribution
+        self._with_lead = with_lead and not keep_distribution and any(q.type == "choice" for q in questions)
         state = judgment.spec.state
         self.keys = {each.name: question_key(engine.identity, state, each.prompt) for each in questions}
         """Each question's key, by name. Questions with the same wording share one."""
@@ -53,11 +55,13 @@ class Resolver:
         self._shapes = {key: self._shape(each.prompt) for key, each in self.questions.items()}
 
     def _shape(self, prompt: Prompt) -> AnswerShape:
-        return AnswerShape(prompt.width, np.asarray if self.keep_distribution else partial(summarize, prompt))
+        summary = partial(summarize_with_lead if self._with_lead else summarize, prompt)
+        return AnswerShape(prompt.width, np.asarray if self.keep_distribution else summary)
 
     @cached_property
     def reader(self) -> Reader:
-        return self.store().reader(self._shapes, keep_distribution=self.keep_distribution)
+        form = "distribution" if self.keep_distribution else "lead" if self._with_lead else "summary"
+        return self.store().reader(self._shapes, form=form)
 
     def resolve(self, states: States, run: Run, only: Mapping[str, Mask] | None = None) -> dict[str, Answers]:
         """By question name, an answer for each state. `only` limits each question to some of the rows."""

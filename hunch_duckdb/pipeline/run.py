@@ -45,6 +45,8 @@ class Run:
     """Where stored answers are looked up, if not in the pipeline's store."""
     as_new_rows: bool = False
     """Whether a cascade ignores its teacher's stored answers where it is sure, as a measurement should."""
+    with_lead: bool = False
+    """Whether a choice's `Decisions.value` is its label's lead over the next, for `judge()`'s margin."""
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     node: str | None = None
     """The dbt node that the ledger charges."""

@@ -11,7 +11,7 @@ from hunch_duckdb.process import PerProcess
 
 CAP_VARIABLE = "HUNCH_MAX_COST"
 DEFAULT_CAP = 5.0
-_ROUNDING = 1e-15
+ROUNDING = 1e-15
 
 
 @dataclass
@@ -26,14 +26,15 @@ class Budget:
     Each attempt reserves its worst case before it is sent.
     """
 
+    spent = 0.0
+
     def __init__(self, cap: float | None = None, *, name: str = "max_cost") -> None:
         self._cap, self.name = _checked(cap, name), name
-        self.spent = 0.0
         # A forked child would wait for ever for the requests that its parent had in flight.
         self._reservations = PerProcess(_Reservations)
 
     def __repr__(self) -> str:
-        return f"Budget(cap={self.cap}, spent={self.spent:.6f})"
+        return f"{type(self).__name__}(cap={self.cap}, spent={self.spent:.6f})"
 
     @property
     def cap(self) -> float | None:
@@ -65,9 +66,12 @@ class Budget:
     def advice(self) -> str:
         return f"Raise {self.name} to go on."
 
+    def shares_total_with(self, other: "Budget | None") -> bool:
+        return other is self
+
     def could_cover(self, dollars: float) -> bool:
         """Whether it would fit if every request in flight turned out to be free."""
-        return dollars <= self.left + _ROUNDING
+        return dollars <= self.left + ROUNDING
 
     def require(self, dollars: float) -> None:
         if not self.could_cover(dollars):

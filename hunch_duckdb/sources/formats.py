@@ -55,6 +55,7 @@ FORMATS = (
     Format("tables", call="duckdb", usage="duckdb(file:table)"),
     Format("python_function", call="py", usage="py(file.py:function)"),
     Format("otel", call="otel"),
+    Format("traffic", call="traffic"),
     Format("dbt_model", call="dbt"),
 )
 CALL = re.compile(r"\s*(\w+)\((.*)\)\s*", re.DOTALL)

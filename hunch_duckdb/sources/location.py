@@ -31,6 +31,13 @@ def locate(source: str, base: Path) -> list[Location]:
             raise SourceError(f"The source {source} names no model. Write dbt(model) or dbt(target:model).")
         member = ":".join(filter(None, model.groups()))
         return [Location(called, _dbt_project(base), member)]
+    if called.call == "traffic":
+        from hunch_duckdb.store.location import find_store
+        from hunch_duckdb.store.traffic import TrafficLog
+
+        store, _, member = map(str.strip, pattern.rpartition(":"))
+        log = TrafficLog.beside(base / Path(store).expanduser() if store else find_store(base))
+        return [Location(called, log.path, member)]
     if called.usage:
         pattern, _, member = map(str.strip, pattern.rpartition(":"))
         if not pattern or not member:
@@ -40,6 +47,10 @@ def locate(source: str, base: Path) -> list[Location]:
 
 def is_dbt_model(source: str | None) -> bool:
     return bool(_DBT_MODEL.fullmatch(source or ""))
+
+
+def is_traffic(source: str | None) -> bool:
+    return bool((call := CALL.fullmatch(source or "")) and call[1] == "traffic")
 
 
 def on_target(source: str, target: str | None) -> str:

@@ -20,6 +20,12 @@ def find_store(base: Path, store: str | os.PathLike[str] | None = None) -> Path:
     return (next(existing, None) or next(repository, base)) / _DEFAULT
 
 
+def store_from_here(store: Path | None) -> Path:
+    """For a command that is given no spec: the store of the specs in `hunch/`, or else the nearest."""
+    of_the_specs = find_store(Path.cwd() / "hunch", store)
+    return of_the_specs if of_the_specs.exists() else find_store(Path.cwd(), store)
+
+
 def scheme_of(given: str | os.PathLike[str]) -> str | None:
     """The `s3` of `s3://bucket`, and None for a path."""
     # One slash is enough, because `Path` drops the second. One letter is a Windows drive.

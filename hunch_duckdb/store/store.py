@@ -57,9 +57,9 @@ class Store:
     def writer(self) -> Writer:
         return self._per_file.writer.get()
 
-    def reader(self, questions: Mapping[str, AnswerShape], *, keep_distribution: bool) -> Reader:
-        """`keep_distribution` tells readers that keep distributions from those that keep summaries."""
-        key, readers = (frozenset(questions), keep_distribution), self._per_file.readers
+    def reader(self, questions: Mapping[str, AnswerShape], *, form: str) -> Reader:
+        """`form` names what is kept of each answer, since readers of the same questions differ in that."""
+        key, readers = (frozenset(questions), form), self._per_file.readers
         with _SHARING:
             reader = readers[key] = readers.pop(key) if key in readers else Reader(self.database, questions)
             if len(readers) > _READERS_KEPT:

@@ -10,6 +10,7 @@ from pydantic_ai.models import infer_model
 from hunch_duckdb import judge, load, spec_from_agent, to_model
 from tests.decision_servers import ACCOUNT, MODELS, DecisionServers, text_of
 from tests.loopback import KEY
+from tests.specs import as_in_sql
 
 
 class Sender(BaseModel):
@@ -80,7 +81,7 @@ def test_an_agent_its_spec_and_its_traces_agree(api, server, traced, hunch, tmp_
     assert to_model(Ticket, asked) == output
 
     hunch("store", "import", "traces/week.jsonl")
-    assert judge(load(spec, max_cost=0), t="Ça ne marche pas") == asked
+    assert as_in_sql(judge(load(spec, max_cost=0), t="Ça ne marche pas")) == as_in_sql(asked)
     assert len(server.calls) == 2
 
 

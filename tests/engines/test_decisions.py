@@ -7,7 +7,7 @@ from hunch_duckdb import judge, load, register
 from hunch_duckdb.errors import BudgetError, EngineError, RowError, SpecError
 from tests.decision_servers import MODELS, DecisionServers, require
 from tests.loopback import KEY
-from tests.specs import TEAM, THREE, URGENT, judge_rows, spec
+from tests.specs import TEAM, THREE, URGENT, as_in_sql, judge_rows, spec
 
 each_api = pytest.mark.parametrize("api", MODELS)
 DOLLARS_A_MILLION = {"openai": 0.1, "openrouter": 0.042, "google": 0.1, "cloudflare": 0.038}
@@ -40,7 +40,7 @@ def test_answers_are_read_priced_and_then_need_no_key(api, server, monkeypatch):
     assert spent(pipeline) == pytest.approx(server.calls[0].tokens * DOLLARS_A_MILLION[api] / 1e6)
     monkeypatch.delenv(KEYS.get(api, f"{api.upper()}_API_KEY"))
     monkeypatch.delenv("CLOUDFLARE_ACCOUNT_ID")
-    assert judge(load(written, max_cost=0), **row) == answers
+    assert as_in_sql(judge(load(written, max_cost=0), **row)) == as_in_sql(answers)
 
 
 @each_api

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from hunch_duckdb import ajudge, judge, load, register
 from hunch_duckdb.cli import main
 from hunch_duckdb.errors import EngineError
-from tests.specs import judge_rows, spec
+from tests.specs import as_in_sql, judge_rows, spec
 
 ALIAS = spec(model="openai:gpt-4o")
 MAY, AUGUST = "gpt-4o-2024-05-13", "gpt-4o-2024-08-06"
@@ -37,7 +37,7 @@ def test_a_later_change_leaves_stored_answers_readable_and_both_ways_forward_wor
     serve(engine, AUGUST)
     with pytest.raises(EngineError, match="`hunch store prune --model openai:gpt-4o`"):
         judge(later := load(ALIAS), body="new")
-    assert (judge(later, body="old"), len(engine.calls)) == (stored, 2)
+    assert (as_in_sql(judge(later, body="old")), len(engine.calls)) == (as_in_sql(stored), 2)
     assert judge(spec(model=f"openai:{AUGUST}"), body="new")
     assert CliRunner().invoke(main, ["store", "prune", "--model", "openai:gpt-4o", "-y"]).exit_code == 0
     assert judge(later, body="new")

@@ -7,9 +7,11 @@ import sys
 
 import pytest
 
+import hunch_duckdb
 from hunch_duckdb.hook import protocol
 from hunch_duckdb.hook.guard import check
 from hunch_duckdb.hook.install import SETTINGS, install
+from hunch_duckdb.store.traffic import TrafficLog
 from tests.loopback import error
 
 
@@ -50,6 +52,18 @@ def asked_for(result):
         "ask",
     )
     return decision["permissionDecisionReason"]
+
+
+def test_commands_are_logged_once_that_is_turned_on(project, engine, event, reason, store_path):
+    log = TrafficLog.beside(store_path)
+    reason(event("ls p=0.01"))
+    install(project, log=True)
+    install(project)
+    assert asked_for(run_installed(project, event("mail ann@example.com p=0.97")))
+    assert [each.row["command"] for _, each in log.rows(["command_guard"])] == ["mail [EMAIL] p=0.97"]
+    assert hunch_duckdb.run(project / protocol.SPEC, traffic=True, max_cost=0).rows == 1
+    install(project, log=False)
+    assert "--log" not in (project / SETTINGS).read_text()
 
 
 def test_the_installed_command_asks_about_a_risk_and_otherwise_says_nothing(project, engine, event):

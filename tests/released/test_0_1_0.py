@@ -20,6 +20,7 @@ import pytest
 from hunch_duckdb import judge, load, register
 from hunch_duckdb.store.transfer import export_parquet
 from tests.distill.school import hunch
+from tests.specs import as_in_sql
 
 SPECS = {
     "hosted": "triage.yml",
@@ -95,7 +96,7 @@ def test_the_store_takes_new_answers_beside_the_old(con, engine, released, store
     judge(pipeline := load("triage.yml"), body="A new row")
     pipeline.store.writer.checkpoint()
     copy = load("triage.yml", store=shutil.copy(store_path, "copy.duckdb"))
-    assert judge(copy, body="A new row") == judge(pipeline, body="A new row")
+    assert as_in_sql(judge(copy, body="A new row")) == as_in_sql(judge(pipeline, body="A new row"))
     assert_holds(answers(con, copy), released["hosted"])
     assert len(engine.calls) == 1
 

@@ -4,7 +4,7 @@ import pytest
 from hunch_duckdb import columns, judge, load, register
 from hunch_duckdb.errors import SpecError
 from tests.loopback import MODEL, error
-from tests.specs import ANGER, TEAM, URGENT, spec, write_spec
+from tests.specs import ANGER, TEAM, URGENT, as_in_sql, spec, write_spec
 
 TOPICS = {
     "type": "multi",
@@ -53,7 +53,7 @@ def test_a_folder_is_a_struct_of_judgments_with_chained_p_and_a_union(con, engin
         "invoice": 0,
         "crash": 0.25,
     }
-    assert judge(tree, body=text) == found
+    assert as_in_sql(judge(tree, body=text)) == found
     assert one(con, "intent_tree('pick=sales').merged") is None
     assert len(engine.calls) == 3
 

@@ -12,7 +12,7 @@ import pytest
 from jupyter_client.manager import KernelManager
 
 from hunch_duckdb import judge, load
-from tests.specs import spec, write_spec
+from tests.specs import as_in_sql, spec, write_spec
 
 
 def test_in_a_jupyter_kernel(engine, tmp_path):
@@ -71,4 +71,4 @@ def test_a_spec_loaded_again_finds_its_answers_in_memory(engine, monkeypatch):
     first = judge(pipeline := load(spec(), max_cost=1), body="x")
     pipeline.store.writer.checkpoint()
     monkeypatch.setattr(type(pipeline.store.database), "open", None)
-    assert judge(load(spec(), max_cost=1), body="x") == first
+    assert as_in_sql(judge(load(spec(), max_cost=1), body="x")) == as_in_sql(first)

@@ -15,7 +15,7 @@ from hunch_duckdb.store.store import Store
 from hunch_duckdb.store.transfer import answers_by_model
 from tests.distill.school import hunch
 from tests.loopback import MODEL
-from tests.specs import URGENT, judge_rows, spec, write_spec
+from tests.specs import URGENT, as_in_sql, judge_rows, spec, write_spec
 
 PRUNE = ("store", "prune", "--model", MODEL, "--yes")
 
@@ -67,7 +67,7 @@ def test_a_live_process_notices_that_its_answers_are_gone(
     pipeline.store.create()
     backup = shutil.copytree(store_path.parent, tmp_path / "backup")
     engine.odds = lambda *_: 0.9
-    assert judge_rows(con, 2)[0] == judge(spec(), body="row 0.")
+    assert judge_rows(con, 2)[0] == as_in_sql(judge(spec(), body="row 0."))
     if in_tables:
         pipeline.store.writer.checkpoint()
     CHANGES[change](store_path, backup)

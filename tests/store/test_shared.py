@@ -17,6 +17,7 @@ from hunch_duckdb.store import shared
 from hunch_duckdb.store.shared_files import SharedFiles
 from tests.cli.test_commands import folder, hunch, saved  # noqa: F401
 from tests.loopback import error
+from tests.specs import as_in_sql
 
 _SERVER = """
 import sys
@@ -155,7 +156,9 @@ def test_a_service_pushes_while_it_runs(engine, drive, monkeypatch):
     monkeypatch.setattr(SharedFiles, "write", write_and_tell)
     answer = judge(saved(), body="one row")
     assert pushed.wait(60)
-    assert judge(load("t.yml", store="other/store.duckdb", max_cost=0), body="one row") == answer
+    assert as_in_sql(
+        judge(load("t.yml", store="other/store.duckdb", max_cost=0), body="one row")
+    ) == as_in_sql(answer)
 
 
 def test_a_target_names_it_and_a_damaged_file_is_named(engine, on):
