@@ -189,6 +189,8 @@ def test_behind_a_local_engine_the_second_answer_always_stands(engine):
         model="local:minilm", questions={"urgent": URGENT | {"act": 1.0, "escalate": {"model": MODEL}}}
     )
     assert judge(load(asked), body="p=0.55")["urgent"] == {
+        "margin": 0.1,
+        "cached": False,
         "label": "yes",
         "p": 0.55,
         "route": "review",

@@ -15,7 +15,8 @@ threading.excepthook = failures.append
 
 
 def ask(text):
-    return judge(pipeline, body=f"{text} from ann@example.com", note=f"{text} " * 60)
+    answers = judge(pipeline, body=f"{text} from ann@example.com", note=f"{text} " * 60, log=True)
+    return [(each["label"], each["p"]) for each in answers.values()]
 
 
 def repeat(work):

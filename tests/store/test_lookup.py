@@ -10,7 +10,7 @@ from hunch_duckdb.spec.prompt import Prompt
 from hunch_duckdb.store.index import Index, Keys
 from hunch_duckdb.store.location import find_store
 from tests.loopback import Loopback
-from tests.specs import TEAM, THREE, URGENT, judge_rows, spec
+from tests.specs import TEAM, THREE, URGENT, as_in_sql, judge_rows, spec
 
 # Few values, so that halves of keys collide.
 HIGH = st.integers(-3, 3) | st.sampled_from([-(2**63), -(2**62), 2**61, 2**62, 2**63 - 1])
@@ -79,7 +79,7 @@ def test_small_and_large_lookups_agree_and_see_later_checkpoints(con, engine):
     expected = judge_rows(con, 300)
     writer.store.writer.checkpoint()
     reader = load(spec(questions=THREE), max_cost=0)
-    assert [judge(reader, body=f"row {n}.") for n in range(12)] == expected[:12]
+    assert [as_in_sql(judge(reader, body=f"row {n}.")) for n in range(12)] == expected[:12]
     later = judge_rows(con, 2, start=300)
     writer.store.writer.checkpoint()
     register(con, reader)
