@@ -41,6 +41,11 @@ class Dataset:
     only: Mask | None = None
     """Of the rows that there would be without this, the ones to keep."""
 
+    @property
+    def sampled(self) -> bool:
+        """Whether the source has more rows than the sample."""
+        return self.sample is not None and self.sample < self.source.num_rows
+
     def batches(self) -> Iterator[Columns]:
         """Text columns. There is always at least one batch, so that even no rows have a shape."""
         return self._filtered(self._filtered(self._every_batch(), self._sampled), self.only)

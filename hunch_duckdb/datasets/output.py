@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -14,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hunch_duckdb.datasets.dataset import Dataset, JudgedBatches, judge_datasets
+from hunch_duckdb.datasets.history import History
 from hunch_duckdb.errors import HunchError
 from hunch_duckdb.pipeline.run import Run
 from hunch_duckdb.sources.location import locate, would_read
@@ -42,7 +42,12 @@ def default_outputs(datasets: Sequence[Dataset]) -> list[Output]:
     """The key and the answers of each judgment, beside the store: no other row text goes there."""
     make_ignored_folder(folder := datasets[0].pipeline.store.target)
     return [
-        Output(dataset, Destination(folder / f"{name}.parquet"), [dataset.key], judgment.own_columns)
+        Output(
+            dataset,
+            Destination(folder / f"{name}.parquet"),
+            [dataset.key],
+            _marked(dataset, judgment.own_columns),
+        )
         for dataset in datasets
         for name, judgment in dataset.pipeline.project.judgments.items()
     ]
@@ -59,11 +64,17 @@ def chosen_output(datasets: Sequence[Dataset], written: str) -> Output:
     destination = parse_destination(written, project.name)
     place = repr((str(destination.path.resolve()), destination.bare_table))
     record = store.target / "outputs" / hashlib.sha256(place.encode()).hexdigest()[:32]
-    output = Output(dataset, destination, dataset.source.columns, side_by_side(project), record)
+    answers = _marked(dataset, side_by_side(project))
+    output = Output(dataset, destination, dataset.source.columns, answers, record)
     with _translating_errors([output]):
         if reason := _reason_to_keep_path(output) or _reason_to_keep_content(output, record):
             raise HunchError(f"{written} {reason}; nothing asked. Choose another output.")
     return output
+
+
+def _marked(dataset: Dataset, answers: dict[str, AnswerColumn]) -> dict[str, AnswerColumn]:
+    judgments = dataset.pipeline.project.judgments
+    return with_field(answers, "stale", [name for name in judgments if judgments[name].may_be_stale])
 
 
 def _reason_to_keep_path(output: Output) -> str | None:
@@ -93,7 +104,8 @@ def _reason_to_keep_content(output: Output, record: Path) -> str | None:
     with suppress(OSError, ValueError):
         recorded = json.loads(record.read_bytes())
     # An output of 0.1.0 or of another checkout has no record. It is ours if this run writes all its columns.
-    columns, ours = _comparable(present), _comparable([*output.inputs, *with_field(output.answers, "error")])
+    errors = (f"{name}_error" for name, each in output.answers.items() if each.field == "label")
+    columns, ours = _comparable(present), _comparable([*output.inputs, *output.answers, *errors])
     has_answers = any(name in columns for name, each in output.answers.items() if each.field == "p")
     if columns != recorded and not (has_answers and set(columns) <= set(ours)):
         return "would be overwritten, and is not as `hunch run` leaves it (to replace it, delete it first)"
@@ -109,7 +121,7 @@ def _comparable(columns: Sequence[str]) -> list[str]:
     return [name.lstrip("'") for name in columns]
 
 
-def write_outputs(outputs: Sequence[Output], run: Run) -> int:
+def write_outputs(outputs: Sequence[Output], run: Run, history: History) -> int:
     """Judge the rows, write them, and count them. Each output is checked before anything is asked."""
     if run.on_error == "null":
         outputs = [replace(output, answers=with_field(output.answers, "error")) for output in outputs]
@@ -118,7 +130,9 @@ def write_outputs(outputs: Sequence[Output], run: Run) -> int:
     with _translating_errors(outputs), ExitStack() as stack:
         drafts = {stack.enter_context(output.destination.draft()): output for output in outputs}
         datasets = list(dict.fromkeys(output.dataset for output in outputs))
-        rows = judge_datasets(datasets, run, partial(_write_drafts, drafts))
+        run = replace(run, earlier=history.find)
+        rows = judge_datasets(datasets, run, lambda batches: _write_drafts(drafts, history.noting(batches)))
+        history.save()
         for draft, output in drafts.items():
             output.destination.publish(draft)
             if output.record:

@@ -33,7 +33,7 @@ _HASHED_TEST_KEYS = (
 )
 """Format 1 hashes these in this order, and newer keys only when set, so new statistics make nothing stale."""
 _NEWER_KEYS = ("calibration", "by", "baseline", "below", "together", "agreement")
-_NOT_HASHED = {"description", "exposures", "targets"}
+_NOT_HASHED = {"description", "exposures", "on_change", "targets"}
 """The chosen target's engine is hashed as the spec's `model`."""
 
 

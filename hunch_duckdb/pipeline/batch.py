@@ -158,6 +158,10 @@ class JudgedBatch:
             return branches.take(pa.array(outcome.branch, mask=~outcome.reached))
         if column.field == "options":
             return _joined_options([outcome.decisions[question.name] for question in column.questions])
+        if column.field == "stale":
+            each = outcome.decisions[column.questions[0].name]
+            stale = np.zeros(self.size, np.bool_) if each.stale is None else each.stale
+            return pa.array(stale, mask=each.unanswered)
         return self._field(outcome, column.questions[0].name, column.field)
 
     def states(self, judgment: Judgment) -> pa.Array:

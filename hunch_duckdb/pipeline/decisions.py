@@ -61,6 +61,8 @@ class Decisions:
     """Where the engine's own p, before anything adjusts it, is below the question's `below`."""
     raw: "Decisions | None" = None
     """These decisions before calibration, if it corrected them."""
+    stale: Mask | None = None
+    """The rows that keep their answer to an earlier wording, if any can."""
 
     @cached_property
     def unanswered(self) -> Mask:
@@ -78,6 +80,9 @@ class Decisions:
             widened[:, position] = other.distribution
             distribution = np.where(rows[:, None], widened, distribution)
         errors = {row: reason for row, reason in self.errors.items() if not rows[row]}
+        stale = None if other.stale is None else other.stale & rows
+        if self.stale is not None:
+            stale = np.where(rows, False if stale is None else stale, self.stale)
         return Decisions(
             self.question,
             np.where(rows, position[other.label], self.label),
@@ -88,6 +93,7 @@ class Decisions:
             (*self.engines, *other.engines),
             distribution,
             errors | {row: reason for row, reason in other.errors.items() if rows[row]},
+            stale=stale,
         )
 
 

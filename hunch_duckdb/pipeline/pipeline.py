@@ -166,6 +166,8 @@ class Pipeline:
         estimating, askable = run.on_missing.incomplete, None
         if blocked.any() and not estimating:
             askable = dict.fromkeys(judgment.questions, reached & ~blocked)
+        if earlier := run.earlier(judgment, judged, reached, blocked, states) if run.earlier else {}:
+            askable = {q: (askable[q] if askable else reached) & earlier[q].unanswered for q in earlier}
         rows = _ReachedRows(judgment, states, None if reached.all() else reached, path_p, run)
         kept = {"keep_distribution": keep_distribution, "with_lead": run.with_lead}
         first = self.resolver(judgment, escalation=None, **kept)
@@ -176,6 +178,8 @@ class Pipeline:
         if judgment.calibration:
             # This comes after escalation, so that calibrating never changes what is asked here.
             decisions = corrected(decisions, judgment.calibration, row_numbers(states, reached), path_p)
+        for name, kept in earlier.items():
+            decisions[name] = decisions[name].overridden(~kept.unanswered, kept)
         if blocked.any() and estimating:
             run.on_missing.note_upper_bound(judgment.name, judgment.spec.model)
         elif blocked.any():

@@ -7,10 +7,14 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol, TypeVar, get_args
 
 from hunch_duckdb.errors import ArgumentError, suggest
+from hunch_duckdb.pipeline.batch import JudgedBatch
+from hunch_duckdb.pipeline.decisions import Decisions, Mask
 from hunch_duckdb.pipeline.missing import DryRun, Fetch, OnMissing, require_affordable
+from hunch_duckdb.pipeline.state import States
 from hunch_duckdb.remote.budget import Budget
 from hunch_duckdb.remote.request import PendingRequest
 from hunch_duckdb.remote.tally import Tally
+from hunch_duckdb.spec.project import Judgment
 from hunch_duckdb.store.index import Keys, Values
 from hunch_duckdb.store.journal import StateKey
 from hunch_duckdb.store.reader import AnswerShape
@@ -47,6 +51,8 @@ class Run:
     """Whether a cascade ignores its teacher's stored answers where it is sure, as a measurement should."""
     with_lead: bool = False
     """Whether a choice's `Decisions.value` is its label's lead over the next, for `judge()`'s margin."""
+    earlier: Callable[[Judgment, JudgedBatch, Mask, Mask, States], Mapping[str, Decisions]] | None = None
+    """Given what `Pipeline.prepare` found, the earlier answers that stand under `on_change`."""
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     node: str | None = None
     """The dbt node that the ledger charges."""

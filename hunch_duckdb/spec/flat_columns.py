@@ -1,8 +1,10 @@
 """A project's answers as the plain columns of one table."""
 
 from collections import Counter
+from collections.abc import Container
 from dataclasses import replace
 
+from hunch_duckdb.errors import HunchError
 from hunch_duckdb.spec.project import AnswerColumn, Project
 
 
@@ -20,7 +22,15 @@ def side_by_side(project: Project) -> dict[str, AnswerColumn]:
     return columns
 
 
-def with_field(answers: dict[str, AnswerColumn], field: str) -> dict[str, AnswerColumn]:
-    """The columns, and then one more for each question, such as `urgent_error`."""
-    labels = ((name, column) for name, column in answers.items() if column.field == "label")
-    return answers | {f"{name}_{field}": replace(column, field=field) for name, column in labels}
+def with_field(
+    answers: dict[str, AnswerColumn], field: str, judgments: Container[str] | None = None
+) -> dict[str, AnswerColumn]:
+    """The columns, and one more such as `urgent_error` for each question, or each of these judgments'."""
+    added = {
+        f"{name}_{field}": replace(column, field=field)
+        for name, column in answers.items()
+        if column.field == "label" and (judgments is None or column.judgment in judgments)
+    }
+    if clash := next((name for name in added if name in answers), None):
+        raise HunchError(f"Two answer columns would be named {clash!r}; nothing asked. Rename that question.")
+    return answers | added

@@ -17,6 +17,7 @@ Threshold = Annotated[float, Field(gt=0, le=1, strict=True)]
 Name = Annotated[str, Field(min_length=1)]
 Columns = Name | Annotated[tuple[Name, ...], Field(min_length=1)]
 Severity = Literal["error", "warn"]
+OnChange = Literal["reask", "new_rows_only", "freeze"]
 
 
 def model_version(name: str) -> str:
@@ -178,6 +179,9 @@ class Spec(SpecModel):
     weights: Weights | None = None
     reviews: Name | None = Field(default=None, description="The file of verdicts.")
     calibration: Name | None = Field(default=None, description="The file that `hunch calibrate` wrote.")
+    on_change: OnChange = Field(
+        default="reask", description="What `hunch run` and judged_rows do with earlier rows after an edit."
+    )
     questions: Mapping[str, QuestionSpec] = {}
     tests: Mapping[str, Thresholds] = Field(default={}, description="Thresholds, by question or metric.")
     metrics: Mapping[str, Metric] = {}

@@ -67,6 +67,13 @@ class Judgment:
     def key(self) -> str | None:
         return self.spec.key or (self.upstream[0].key if self.upstream else None)
 
+    @property
+    def may_be_stale(self) -> bool:
+        """Whether `hunch run` may give its answers to an earlier wording."""
+        if self.spec.union:
+            return any(branch.may_be_stale for branch in self.upstream)
+        return self.spec.on_change == "new_rows_only"
+
     @cached_property
     def models(self) -> list[str]:
         """The judgment's model, then those that it escalates to. A union has none."""

@@ -6,6 +6,4 @@ from hunch_duckdb.spec.models import Spec
 
 
 def json_schema() -> dict[str, Any]:
-    schema = Spec.model_json_schema()
-    schema["properties"]["on_change"] = {"const": "reask"}
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **Spec.model_json_schema()}

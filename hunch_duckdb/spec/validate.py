@@ -50,8 +50,6 @@ def validate(document: Document) -> Spec | None:
 def _remove_unsupported(data: dict[str, Any]) -> Iterator[tuple[Place, str]]:
     if data.pop("view", None) is not None:
         yield ("view",), "not supported. Shape the rows in SQL or in a py(file.py:function) source."
-    if data.pop("on_change", "reask") != "reask":
-        yield ("on_change",), "only `reask` is supported. To keep old answers, use an incremental dbt model."
     if str(data.get("source")).startswith("traces("):
         del data["source"]
         yield ("source",), "traces(...) is not supported. Use otel(glob) or py(file.py:function)."

@@ -124,7 +124,7 @@ def asking(**question):
         ({"model": "openrouter:~vendor/model"}, "alias that moves"),
         ({"model": "minilm"}, "Did you mean 'local:minilm'"),
         ({"view": "turns"}, "view: not supported"),
-        ({"on_change": "freeze"}, "incremental dbt model"),
+        ({"on_change": "never"}, "new_rows_only"),
         ({"source": "traces(x)"}, r"Use otel\(glob\)"),
         ({"source": "ref(other)"}, "Load the folder"),
         ({"source": "ref(t)"}, "in a circle"),
