@@ -84,28 +84,30 @@ def open_datasets(
 ) -> list[Dataset]:
     """Read and check every source of a project. `source` replaces them all."""
     require_target(pipeline.project, source)
-    groups: dict[tuple[Origin, str | None], list[Judgment]] = {}
+    groups: dict[tuple[Origin, str | None, str | None], list[Judgment]] = {}
     for judgment in pipeline.project.judgments.values():
         roots = [each for each in judgment.lineage if not each.upstream]
-        origins = {(origin_of(root, source), root.key) for root in roots}
-        origin, key = next(iter(origins))
+        origins = {(origin_of(root, source), root.key, root.spec.view) for root in roots}
+        origin, key, view = next(iter(origins))
         if origin is None or len(origins) > 1:
             fix = "its branches need one source and key." if origin else "add a `source`, or pass --source."
             raise SpecError([Problem(judgment.label, None, f"{judgment.name} has no rows to read: {fix}")])
         if is_traffic(origin.source):
             origin = completed(origin, judgment, pipeline)
-        groups.setdefault((origin, key), []).append(judgment)
+        groups.setdefault((origin, key, view), []).append(judgment)
     return [_open(pipeline.limited_to(judgments), *group, sample) for group, judgments in groups.items()]
 
 
-def _open(pipeline: Pipeline, origin: Origin, key: str | None, sample: int | None) -> Dataset:
+def _open(
+    pipeline: Pipeline, origin: Origin, key: str | None, view: str | None, sample: int | None
+) -> Dataset:
     judgments = list(pipeline.project.judgments.values())
     needed = [each for judgment in judgments for each in needed_columns(judgment)]
     wanted = [each.column for each in needed]
     read = on_target(origin.source, pipeline.project.target_name)
     # Logged keys that repeat get a suffix, which would change the state of a spec that reads its key.
     unique = None if is_traffic(read) and key in pipeline.project.columns else key
-    source = open_source(read, origin.base, csv=judgments[0].spec.csv, key=unique, wanted=wanted)
+    source = open_source(read, origin.base, csv=judgments[0].spec.csv, key=unique, wanted=wanted, view=view)
     problems = []
     for judgment in judgments:
         to_ask = (each for each in needed_columns(judgment) if each.to_ask)

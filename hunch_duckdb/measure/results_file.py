@@ -32,7 +32,7 @@ _HASHED_TEST_KEYS = (
     *("order_stability", "min_rate", "max_rate", "max_missed", "max_false_alarms", "severity"),
 )
 """Format 1 hashes these in this order, and newer keys only when set, so new statistics make nothing stale."""
-_NEWER_KEYS = ("calibration", "by", "baseline", "below", "together", "agreement")
+_NEWER_KEYS = ("view", "calibration", "by", "baseline", "below", "together", "agreement")
 _NOT_HASHED = {"description", "exposures", "on_change", "targets"}
 """The chosen target's engine is hashed as the spec's `model`."""
 

@@ -38,7 +38,7 @@ def read_header(location: Location, options: ReadOptions) -> Sequence[str]:
 
 class _CsvFile:
     def __init__(self, path: Path, options: ReadOptions) -> None:
-        settings, key, wanted, spelling = options
+        settings, key, wanted, spelling, _ = options
         self._path = path
         self._layout = layout = find_layout(path, settings, wanted)
         self._names = spelling.of(layout.header, f"{path}, line {layout.skip + 1}")

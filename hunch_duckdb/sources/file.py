@@ -23,6 +23,7 @@ class ReadOptions(NamedTuple):
     key: str | None
     wanted: Sequence[str]  # the columns that the spec names
     spelling: Spelling
+    view: str | None = None  # what a row of traces(...) is
 
 
 @dataclass(frozen=True)

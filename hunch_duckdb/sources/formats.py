@@ -56,6 +56,7 @@ FORMATS = (
     Format("python_function", call="py", usage="py(file.py:function)"),
     Format("otel", call="otel"),
     Format("traffic", call="traffic"),
+    Format("traces", call="traces"),
     Format("dbt_model", call="dbt"),
 )
 CALL = re.compile(r"\s*(\w+)\((.*)\)\s*", re.DOTALL)

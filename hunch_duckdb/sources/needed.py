@@ -87,7 +87,9 @@ def missing_column(name: str, columns: Sequence[str], source: str) -> str:
     """The message for a column that the spec names and the source lacks."""
     shown = [repr(column[:60])[1:-1] for column in columns]
     message = f"{source} has no column {name!r}. {suggest(name, shown)}"
-    if CALL.fullmatch(source) or not format_of_file(Path(source)).has_csv_settings:
+    if (call := CALL.fullmatch(source)) and call[1] == "traces":
+        return f"{message} Its columns depend on `view`: turns (the default), runs or commands."
+    if call or not format_of_file(Path(source)).has_csv_settings:
         return message
     if len(columns) == 1:
         return (
@@ -97,11 +99,13 @@ def missing_column(name: str, columns: Sequence[str], source: str) -> str:
     return f"{message} If that is not the header, set `csv: {{skip: N}}` for the N lines above it."
 
 
-def header_of(source: str, base: Path, *, csv: CsvSettings, wanted: Sequence[str]) -> list[str] | None:
+def header_of(
+    source: str, base: Path, *, csv: CsvSettings, wanted: Sequence[str], view: str | None = None
+) -> list[str] | None:
     """The named columns as `open_source` spells them, or None when they cannot be known quickly."""
     if len(locations := locate(source, base)) > _MOST_HEADERS:
         return None
-    options = ReadOptions(csv, None, wanted, Spelling(wanted))
+    options = ReadOptions(csv, None, wanted, Spelling(wanted), view)
     columns: list[str] = []
     for location in locations:
         if (names := location.format.reader.read_header(location, options)) is None:
@@ -123,7 +127,7 @@ def check_header(judgment: Judgment, replacement: str | None = None) -> Findings
         return
     try:
         wanted = [needed.column for each in judgment.lineage for needed in needed_columns(each)]
-        columns = header_of(*origin, csv=judgment.root.spec.csv, wanted=wanted)
+        columns = header_of(*origin, csv=judgment.root.spec.csv, wanted=wanted, view=judgment.root.spec.view)
     except ValueError:
         return  # A rule that cannot be read has been reported already.
     except SourceError as error:

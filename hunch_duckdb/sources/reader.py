@@ -168,11 +168,17 @@ def _count_blank(batch: pa.RecordBatch, names: Sequence[str]) -> int:
 
 
 def open_source(
-    source: str, base: Path, *, csv: CsvSettings, key: str | None, wanted: Sequence[str]
+    source: str,
+    base: Path,
+    *,
+    csv: CsvSettings,
+    key: str | None,
+    wanted: Sequence[str],
+    view: str | None = None,
 ) -> Source:
     """Reads the source once. Columns that match `wanted`, apart from case and space, take its spelling."""
     wanted = [*wanted, key] if key else wanted
-    options = ReadOptions(csv, key, wanted, Spelling(wanted))
+    options = ReadOptions(csv, key, wanted, Spelling(wanted), view)
     by_reader = groupby(locate(source, base), lambda location: location.format.reader)
     files = (file for reader, locations in by_reader for file in reader.read_rows(list(locations), options))
     return Source(files, key, wanted)

@@ -166,6 +166,9 @@ class Spec(SpecModel):
         default=None, description="Where the command line reads rows, or ref(judgment)."
     )
     csv: CsvSettings = Field(default_factory=CsvSettings)
+    view: Literal["turns", "runs", "commands"] | None = Field(
+        default=None, description="What a row of traces(...) is. By default, a turn."
+    )
     key: Name | None = Field(default=None, description="The column that names a row.")
     state: Name | tuple[Name, ...] = Field(default=(), description="The columns that the model sees.")
     redact: tuple[Name, ...] = Field(default=(), description="secrets, emails, home or regular expressions.")

@@ -28,8 +28,6 @@ def validate(document: Document) -> Spec | None:
         document.report((), "a spec is a YAML map with `judgment`, `state` and `questions`.")
         return None
     data = copy.deepcopy(dict(document.data))
-    for finding in _remove_unsupported(data):
-        document.report(*finding)
     first_round = True
     while True:
         try:
@@ -45,14 +43,6 @@ def validate(document: Document) -> Spec | None:
         # Without the bad values the rest can still be checked, so that one run shows everything.
         for place in sorted({place for place, _ in errors}, key=len, reverse=True):
             _remove(data, place)
-
-
-def _remove_unsupported(data: dict[str, Any]) -> Iterator[tuple[Place, str]]:
-    if data.pop("view", None) is not None:
-        yield ("view",), "not supported. Shape the rows in SQL or in a py(file.py:function) source."
-    if str(data.get("source")).startswith("traces("):
-        del data["source"]
-        yield ("source",), "traces(...) is not supported. Use otel(glob) or py(file.py:function)."
 
 
 def _place(data: Any, error: ErrorDetails) -> Place:

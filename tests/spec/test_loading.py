@@ -123,9 +123,8 @@ def asking(**question):
     [
         ({"model": "openrouter:~vendor/model"}, "alias that moves"),
         ({"model": "minilm"}, "Did you mean 'local:minilm'"),
-        ({"view": "turns"}, "view: not supported"),
+        ({"view": "steps"}, "view: expected 'turns', 'runs' or 'commands'"),
         ({"on_change": "never"}, "new_rows_only"),
-        ({"source": "traces(x)"}, r"Use otel\(glob\)"),
         ({"source": "ref(other)"}, "Load the folder"),
         ({"source": "ref(t)"}, "in a circle"),
         ({"state": []}, "state: is missing"),
