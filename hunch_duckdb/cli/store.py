@@ -6,8 +6,12 @@ import click
 from hunch_duckdb.agents.spans import import_spans
 from hunch_duckdb.cli import options
 from hunch_duckdb.cli.terminal import say, show
+from hunch_duckdb.datasets.dataset import open_datasets
 from hunch_duckdb.errors import SourceError
-from hunch_duckdb.reporting.store import as_terminal
+from hunch_duckdb.hunch_ai import import_hunch_ai, is_sqlite
+from hunch_duckdb.pipeline.checks import load_project
+from hunch_duckdb.pipeline.loading import pipeline_for
+from hunch_duckdb.reporting.store import as_terminal, carried_over
 from hunch_duckdb.sources.location import find_files
 from hunch_duckdb.store import transfer
 from hunch_duckdb.store.location import local_path, store_from_here
@@ -54,20 +58,43 @@ def export(store: Store, folder: Path) -> None:
 
 @command.command("import")
 @click.argument("paths", nargs=-1, required=True)
-@click.pass_obj
-def import_(store: Store, paths: tuple[str, ...]) -> None:
+@click.option(
+    "--spec",
+    type=click.Path(exists=True, path_type=Path),
+    metavar="PATH",
+    help="The spec or folder whose answers to take from a store of hunch-ai.",
+)
+@options.source
+@options.model
+@click.pass_context
+def import_(
+    ctx: click.Context, paths: tuple[str, ...], spec: Path | None, source: str | None, model: str | None
+) -> None:
     """Add the answers in PATHS. Stored answers stay as they are.
 
-    A folder is one that `hunch store export` wrote. A file or a glob holds Pydantic AI's spans, as
-    OTLP/JSON lines.
+    A folder is one that `hunch store export` wrote. A store of hunch-ai needs --spec, and gives the
+    answers for that spec's rows. Any other file or glob holds Pydantic AI's spans, as OTLP/JSON lines.
 
     \b
-    Example:
+    Examples:
       hunch store import traces/*.jsonl
+      hunch store import .hunch/store.sqlite --spec hunch/triage.yml
     """
+    store: Store = ctx.obj
     folders = [Path(path) for path in paths if local_path(path).is_dir()]
     patterns = [path for path in paths if Path(path) not in folders]
     files = [file for pattern in patterns for file in find_files(pattern, Path.cwd())]
+    if spec or source or model or any(map(is_sqlite, files)):
+        if not spec:
+            raise click.UsageError("A store of hunch-ai holds no rows. Name their spec with --spec.")
+        if others := [*folders, *(file for file in files if not is_sqlite(file))]:
+            raise click.UsageError(f"--spec is for the store.sqlite of hunch-ai, and {others[0]} is not one.")
+        chosen = store.path if ctx.parent and ctx.parent.params["path"] else None
+        pipeline = pipeline_for(load_project(spec, model=model), None, chosen)
+        datasets = open_datasets(pipeline, source=source)
+        for file in files:
+            show(carried_over(import_hunch_ai(file, datasets), pipeline.store))
+        return
     for folder in folders:
         _report("Imported", transfer.import_parquet(store, folder.resolve()))
     if files:

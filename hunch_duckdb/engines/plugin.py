@@ -55,11 +55,11 @@ class Plugin(RemoteEngine):
             raise self.fault(f"has a `concurrency` of {self.concurrency!r}, not a whole number above 0")
         # Unless the plugin says when its answers change, any new release may change them.
         release = f"{entry.dist.name}=={entry.dist.version}" if entry.dist else entry.value
-        self._adapter = getattr(self.plugin, "adapter", None) or release
+        self.adapter = getattr(self.plugin, "adapter", None) or release
         key = getattr(self.plugin, "key", None)
-        if not isinstance(self._adapter, str) or not isinstance(key, str | None):
+        if not isinstance(self.adapter, str) or not isinstance(key, str | None):
             raise self.fault("needs its `adapter` and `key` to be text")
-        place = f"the plugin {self.provider} ({self._adapter})"
+        place = f"the plugin {self.provider} ({self.adapter})"
         self.endpoint = _PluginEndpoint(place, self.provider, key or "the plugin", bool(key))
 
     def fault(self, what: str) -> EngineError:
@@ -67,7 +67,7 @@ class Plugin(RemoteEngine):
 
     @property
     def identity(self) -> str:
-        return f"{self.model} by {self._adapter}"
+        return f"{self.model} by {self.adapter}"
 
     @property
     def price(self) -> Price:

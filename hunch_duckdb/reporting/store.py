@@ -1,5 +1,7 @@
 """A store's size and spend for a terminal."""
 
+from hunch_duckdb.display import counted
+from hunch_duckdb.hunch_ai import CarriedOver
 from hunch_duckdb.remote.budget import format_dollars
 from hunch_duckdb.reporting.text import Lines, table
 from hunch_duckdb.store.store import Store
@@ -39,3 +41,16 @@ def as_terminal(store: Store) -> Lines:
         yield "Requests without dollars are not in the total: their engine's price was unknown, or 0."
     if unconfirmed := sum(entry["unconfirmed"] for entry in ledger):
         yield f"{unconfirmed:,} requests never reported their usage, and are counted at their worst case."
+
+
+def carried_over(carried: CarriedOver, store: Store) -> Lines:
+    new, rows = counted(carried.new, "new answer"), counted(carried.rows, "row")
+    yield f"Imported {new} for {rows} into {store.path}."
+    for model, answers in carried.from_chat.items():
+        yield f"  {answers:,} are from {model}, whose prompt hunch-ai laid out differently."
+    for (judgment, reason), left in carried.left_out.items():
+        keys = ", ".join(left.first_keys) + ", …" * (left.rows > len(left.first_keys))
+        yield f"{judgment}: {counted(left.rows, 'row')} not carried over, because {reason}."
+        yield f"  Questions: {', '.join(left.questions)}. Rows: {keys}"
+    if carried.left_out:
+        yield "The next run asks for what is missing, and `hunch compile` gives its price."
