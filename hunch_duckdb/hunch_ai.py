@@ -108,14 +108,12 @@ class _Copy(OnMissing):
             state = hashlib.sha256((start + _dumps(request.state)).encode())
             for key, question in request.questions.items():
                 try:
-                    served, answer, at = self._find(state, ends[key])
+                    model, answer, at = self._find(state, ends[key])
                     probabilities = read_answer(json.loads(answer), question.prompt)
-                    if not isinstance(engine, Jev):
-                        served = None  # For the others, hunch-ai records only the name that was asked.
-                    elif served not in versions[key] and engine.served_version(
-                        {"model": served}, versions[key]
-                    ):
-                        versions[key].add(served)
+                    # Only for Jev does hunch-ai record which version answered.
+                    if isinstance(engine, Jev) and model not in versions[key]:
+                        engine.served_version({"model": model}, versions[key])
+                        versions[key].add(model)
                 except LookupError:
                     run.failed[key, request.key] = _NOT_FOUND
                 except EngineError:
@@ -123,6 +121,7 @@ class _Copy(OnMissing):
                 except (ValueError, TypeError):
                     run.failed[key, request.key] = "hunch-ai's answer is not a set of probabilities"
                 else:
+                    served = model if isinstance(engine, Jev) else None
                     answers.append(
                         Answer(key, *request.key, probabilities, engine.model, at or time.time(), served)
                     )

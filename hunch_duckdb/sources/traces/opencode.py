@@ -20,7 +20,8 @@ def sessions(records: Iterable[Any], path: Path, skipped: Counter[str]) -> Itera
             parts = [
                 p for p in objects(message.get("parts")) if not p.get("synthetic") and not p.get("ignored")
             ]
-            match info := message.get("info"):
+            info: Any = message.get("info")
+            match info:
                 case {"role": "user"}:
                     session.add_request(text_of(parts), _time(info))
                 case {"role": "assistant"} if not info.get("summary"):
