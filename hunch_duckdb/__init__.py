@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from hunch_duckdb.agents.outputs import judge_model, to_model
     from hunch_duckdb.commands.diff import diff
     from hunch_duckdb.commands.lint import lint
+    from hunch_duckdb.commands.results import results
     from hunch_duckdb.commands.run import run
     from hunch_duckdb.commands.test import test
     from hunch_duckdb.frame import judge_frame
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from hunch_duckdb.remote.daily_budget import DailyBudget
     from hunch_duckdb.spec.yaml_text import spec_yaml
     from hunch_duckdb.sql.register import register
+
+    __version__: str
 
 __all__ = [
     "Budget",
@@ -37,6 +40,7 @@ __all__ = [
     "lint",
     "load",
     "register",
+    "results",
     "run",
     "spec_from_agent",
     "spec_from_model",
@@ -59,6 +63,7 @@ _MODULES = {
     "lint": "commands.lint",
     "load": "pipeline.loading",
     "register": "sql.register",
+    "results": "commands.results",
     "run": "commands.run",
     "spec_from_agent": "agents.agent_spec",
     "spec_from_model": "agents.model_spec",
@@ -70,6 +75,8 @@ _MODULES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name == "__version__":
+            return import_module("importlib.metadata").version("hunch-duckdb")
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         with between_forks:  # A child that inherited a half-imported module would wait for it for ever.

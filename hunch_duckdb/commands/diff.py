@@ -15,6 +15,8 @@ from hunch_duckdb.pipeline.loading import PathInput
 from hunch_duckdb.pipeline.pipeline import Pipeline
 from hunch_duckdb.pipeline.run import OnError
 from hunch_duckdb.remote.budget import Budget
+from hunch_duckdb.reporting.diff import as_line, as_markdown, as_terminal, conclusion
+from hunch_duckdb.reporting.text import plain
 from hunch_duckdb.spec.loading import SpecInput
 from hunch_duckdb.spec.project import Project
 
@@ -32,6 +34,15 @@ class DiffResult(ProjectDiff):
 
     def __bool__(self) -> bool:
         return self.passed
+
+    def __repr__(self) -> str:
+        return f"<{as_line(self)}>"
+
+    def __str__(self) -> str:
+        return plain([*as_terminal(self), conclusion(self)])
+
+    def _repr_markdown_(self) -> str:
+        return as_markdown(self)
 
 
 def diff(

@@ -3,12 +3,17 @@
 import os
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
+from hunch_duckdb.display import printable
 from hunch_duckdb.errors import Problem, SpecError
 from hunch_duckdb.pipeline.checks import load_project
 from hunch_duckdb.sources.needed import check_header, require_target, source_text
 from hunch_duckdb.spec.loading import SpecInput
 from hunch_duckdb.spec.suggestions import suggestions
+
+if TYPE_CHECKING:
+    from hunch_duckdb.pipeline.pipeline import Pipeline
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,9 +31,13 @@ class LintResult:
     def __bool__(self) -> bool:
         return self.passed
 
+    def __repr__(self) -> str:
+        lines = self.problems or [f"ok ({', '.join(self.judgments)})", *self.suggestions]
+        return printable("\n".join(map(str, lines)))
+
 
 def lint(
-    spec: SpecInput,
+    spec: "SpecInput | Pipeline",
     base: str | os.PathLike[str] = ".",
     *,
     source: str | os.PathLike[str] | None = None,
@@ -37,6 +46,14 @@ def lint(
 ) -> LintResult:
     """Find every problem in a spec, as `hunch lint` does. It reads each source's header, and runs no code."""
     replacement = source_text(source)
+    if hasattr(spec, "project"):  # What `load` returned is read again, since its problems need their lines.
+        judgments, base = spec.project.judgments.values(), spec.project.base
+        if file := spec.project.last.file:
+            spec = base if spec.project.nested else file
+        else:
+            spec = [
+                each.spec.model_dump(mode="json", exclude_unset=True, by_alias=True) for each in judgments
+            ]
     try:
         check = partial(check_header, replacement=replacement)
         project = load_project(spec, base, model=model, target=target, check=check)

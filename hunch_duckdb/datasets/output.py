@@ -163,6 +163,20 @@ def _write_drafts(drafts: dict[Path, Output], batches: JudgedBatches) -> int:
     return rows
 
 
+def answer_table(dataset: Dataset, run: Run) -> pa.Table:
+    """What a chosen output would hold, in memory."""
+    answers = side_by_side(dataset.pipeline.project)
+    answers = with_errors(answers) if run.on_error == "null" else answers
+    _refuse_shared_names(Output(dataset, Destination(Path()), dataset.source.columns, answers))
+    return pa.concat_tables(
+        pa.table(
+            {name: judged.inputs[name] for name in dataset.source.columns}
+            | {name: judged.column(column) for name, column in answers.items()}
+        )
+        for judged in (dataset.pipeline.judge(batch, run) for batch in dataset.batches())
+    )
+
+
 @contextmanager
 def _translating_errors(outputs: Sequence[Output]) -> Iterator[None]:
     try:

@@ -123,6 +123,8 @@ class AffectedExposure:
     owner: str | None
     judgment: str
     through: list[str]
+    rows: int | None
+    """Rows whose change it can see. None when its whole judgment is removed."""
 
 
 @dataclass

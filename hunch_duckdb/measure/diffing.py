@@ -87,10 +87,10 @@ def diff_datasets(
             assert sides.side
             evaluation = EvaluationTable(db, sides.new)
             for name, before in sides.side.judgments.items():
-                judgments[name] = _Comparison(
-                    evaluation, sides, before, new.judgments[name], limit, max_drop
-                ).run()
-                exposures += affected_exposures(before, new.judgments[name], judgments[name])
+                after = new.judgments[name]
+                comparison = _Comparison(evaluation, sides, before, after, limit, max_drop)
+                judgments[name] = comparison.run()
+                exposures += affected_exposures(db, before, after, judgments[name], comparison.moved)
     names = name_changes(old.judgments, new.judgments, pairs)
     for gone in (old.judgments[name] for name in names.removed):
         exposures += (as_affected(gone, each, ["(the whole judgment)"]) for each in gone.spec.exposures)
@@ -125,6 +125,8 @@ class _Comparison:
         self._pairs, self._max_drop = pair_questions(old, new), max_drop
         self._learned = learned_rows(sides.dataset.pipeline, new, sides.new)
         self._learned |= learned_rows(sides.side.pipeline, old, sides.old)
+        self.moved: dict[str, str] = {}
+        """The SQL for each changed question's rows whose label or route moved."""
 
     def run(self) -> JudgmentDiff:
         every = self._evaluation.subjects(self._new)
@@ -171,9 +173,12 @@ class _Comparison:
         if summary["invalid"]:
             evaluation.check_gold(self._new)
         changes = db.macros.render("changes", table, table, **arguments)
-        moves = db.query(f"""
-            select old_label, new_label, count(*) as rows from ({changes})
+        self.moved[name] = f"""
+            from ({changes})
             where flipped or old_route <> new_route or (old_label is null) <> (new_label is null)
+        """
+        moves = db.query(f"""
+            select old_label, new_label, count(*) as rows from ({self.moved[name]})
             group by all order by rows desc, old_label, new_label
         """)
         flips = db.query(f"""

@@ -180,12 +180,43 @@ class Uncalibrated:
     reliability: list[ReliabilityBin]
 
 
+@dataclass
+class Act:
+    threshold: float | dict[str, float]
+    automated: float | None
+    """The share of all answers that are acted on."""
+    judged: int = 0
+    """How many of those have gold."""
+    wrong: float | None = None
+
+
+@dataclass
+class Escalated:
+    """The rows that have the second engine's answer."""
+
+    model: str
+    rows: int
+    of: int
+    acted_on: int
+    with_gold: int
+    right: int
+
+
+@dataclass
+class NoneOfThese:
+    rows: int
+    share: float | None
+
+
 @dataclass(kw_only=True)
 class QuestionResult:
     type: str
     failed: int
     gold: GoldCounts
     statistics: Statistics
+    act: Act | None = None
+    escalated: Escalated | None = None
+    none_of_these: NoneOfThese | None = None
     advice: ActAdvice | None = None
     dial: list[DialStep] = field(default_factory=list)
     reliability: list[ReliabilityBin] = field(default_factory=list)
@@ -212,6 +243,7 @@ class MetricResult:
 @dataclass(kw_only=True)
 class JudgmentResult:
     passed: bool
+    spec_hash: str | None = None
     model: str
     rows: int
     not_asked: int
@@ -250,10 +282,15 @@ class Options:
 @dataclass(kw_only=True)
 class ProjectResult:
     version: int = VERSION
+    command: Literal["test"] = "test"
     spec: str | None = None
     """The path that was tested, which 0.1.0 did not record."""
     passed: bool
     finished_at: str
+    git_sha: str | None = None
+    cost: float | None = None
+    """Dollars that this run spent."""
+    sample: int | None = None
     options: Options
     judgments: dict[str, JudgmentResult]
 

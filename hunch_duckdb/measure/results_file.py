@@ -1,20 +1,19 @@
-"""The results file that `hunch test` leaves beside the store. It holds no row's text."""
+"""Where `hunch test` leaves its results, and whether those still hold."""
 
 import hashlib
-import json
 import os
+import re
+import subprocess
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
-
-from pydantic import TypeAdapter
 
 from hunch_duckdb.datasets.dataset import open_datasets
 from hunch_duckdb.errors import HunchError, SourceError
 from hunch_duckdb.files import digest, write_text, writing
-from hunch_duckdb.measure.results import VERSION, Options, ProjectResult
+from hunch_duckdb.measure.results import Options, ProjectResult
+from hunch_duckdb.measure.results_format import as_json, read_results
 from hunch_duckdb.measure.reviews import reviews_path
 from hunch_duckdb.pipeline.missing import DryRun
 from hunch_duckdb.pipeline.pipeline import Pipeline
@@ -22,7 +21,6 @@ from hunch_duckdb.sources.location import is_dbt_model, locate
 from hunch_duckdb.sources.needed import Origin, needed_columns, origin_of
 from hunch_duckdb.sources.reader import Source
 from hunch_duckdb.spec.project import Judgment, Project
-from hunch_duckdb.spec.statistics import STATISTICS
 from hunch_duckdb.store.location import find_store, make_ignored_folder
 from hunch_duckdb.store.store import Store
 
@@ -55,31 +53,36 @@ def latest_path(spec: Path) -> Path:
     return Store(find_store(folder)).target / f"{name}.json"
 
 
-def write_results(paths: Iterable[Path], results: ProjectResult) -> None:
-    def as_stored(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-        stored: dict[str, Any] = {}
-        for name, value in fields:
-            if name != "state":
-                stored |= value if name == "statistics" else {name: value}
-        return stored
+def mirrored_path(spec: Path, model: str | None) -> Path:
+    """The tested path under `target/`, from the folder that holds `.hunch`. Outside that, its name alone."""
+    spec, latest = spec.resolve(), latest_path(spec)
+    root = latest.parent.parent.parent
+    folder = spec.parent.relative_to(root) if spec.parent.is_relative_to(root) else Path()
+    return latest.parent / folder / f"{latest.stem}{_suffix(model)}.json"
 
-    text = json.dumps(asdict(results, dict_factory=as_stored), indent=1, allow_nan=False) + "\n"
+
+def receipt_path(spec: Path, model: str | None) -> Path:
+    name = f"results{_suffix(model)}.json"
+    return spec / name if spec.is_dir() else spec.with_name(f"{spec.stem}.{name}")
+
+
+def _suffix(model: str | None) -> str:
+    return "__" + re.sub(r"\W+", "_", model).strip("_")[-100:] if model else ""
+
+
+def write_results(paths: Iterable[Path], results: ProjectResult) -> None:
+    text = as_json(results)
     for path in paths:
         with writing(path):
             make_ignored_folder(path.parent)
         write_text(path, text)
 
 
-def read_results(path: Path) -> ProjectResult | None:
-    """None unless the file holds results that this version can read."""
-    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
-        stored = json.loads(path.read_bytes())
-        for judgment in stored["judgments"].values():
-            for subject in (*judgment["questions"].values(), *judgment["metrics"].values()):
-                for each in (subject, *subject.get("segments", ())):
-                    each["statistics"] = {s.macro: each[s.macro] for s in STATISTICS if s.macro in each}
-        if stored["version"] == VERSION:
-            return TypeAdapter(ProjectResult).validate_python(stored)
+def git_sha(folder: Path) -> str | None:
+    """None without git, a repository or a commit."""
+    with suppress(OSError, subprocess.CalledProcessError):
+        command = ["git", "rev-parse", "--short", "HEAD"]
+        return subprocess.run(command, cwd=folder, capture_output=True, check=True, text=True).stdout.strip()
     return None
 
 

@@ -9,6 +9,7 @@ from hunch_duckdb.display import one_line
 from hunch_duckdb.files import digest
 from hunch_duckdb.measure import results
 from hunch_duckdb.measure.checks import checks_of, segment_sizes
+from hunch_duckdb.measure.counts import add_counts
 from hunch_duckdb.measure.database import Row, from_row
 from hunch_duckdb.measure.evaluation import EvaluationTable, answer_column
 from hunch_duckdb.measure.plan import Subject
@@ -94,6 +95,7 @@ class Scorer:
         result = QuestionResult(
             type=subject.type, failed=plain["failed"], gold=gold, statistics=statistics, checks=checks
         )
+        add_counts(result, self._db, self._table, judgment, subject)
         if not is_graded:
             return result
         result.segments, result.baseline = self._segments(), self._baseline()

@@ -19,7 +19,7 @@ from hunch_duckdb.measure.order_stability import ask_reordered, check_stability
 from hunch_duckdb.measure.plan import engines_of, weights_of
 from hunch_duckdb.measure.preflight import check_gold, warn_of_missing_gold
 from hunch_duckdb.measure.results import CheckResult, JudgmentResult, MetricResult, QuestionResult
-from hunch_duckdb.measure.results_file import fingerprint
+from hunch_duckdb.measure.results_file import fingerprint, git_sha
 from hunch_duckdb.measure.scorer import Scorer, uncalibrated_columns
 from hunch_duckdb.pipeline.batch import JudgedBatch
 from hunch_duckdb.pipeline.run import Run
@@ -59,6 +59,9 @@ def score_datasets(
         spec=Path(os.path.relpath(spec)).as_posix() if spec else None,
         passed=all(each.passed for each in judgments.values()),
         finished_at=datetime.now(UTC).isoformat(timespec="seconds"),
+        git_sha=git_sha(datasets[0].pipeline.project.base),
+        cost=run.tally.charges.dollars,
+        sample=options.sample,
         options=options,
         judgments=judgments,
     )
@@ -101,6 +104,7 @@ def _score(
     examples = example_checks(db, judgment, answers.examples[judgment.name]) if judgment.spec.examples else []
     return JudgmentResult(
         passed=results.worst_status([*examples, *(c for _, each in scores for c in each.checks)]) != "FAIL",
+        spec_hash=fingerprint["spec"],
         model=engines_of(judgment),
         rows=evaluation.size,
         not_asked=sum(int((~batch.outcomes[judgment.name].reached).sum()) for batch in batches),

@@ -132,10 +132,11 @@ def _unlisted(question: ChangedQuestion) -> Iterator[str]:
         yield f"{counted(more, 'more flip')}; raise --limit to list them."
 
 
-def _exposure_cells(exposure: AffectedExposure) -> tuple[str, str, str]:
+def _exposure_cells(exposure: AffectedExposure) -> tuple[str, str, str, str]:
     details = ", ".join(filter(None, [exposure.kind, exposure.owner]))
     name = f"{exposure.name} ({details})" if details else exposure.name
-    return name, exposure.judgment, ", ".join(exposure.through)
+    rows = "every row" if exposure.rows is None else counted(exposure.rows, "row")
+    return name, exposure.judgment, ", ".join(exposure.through), rows
 
 
 def _heading(name: str, judgment: JudgmentDiff, escape: Callable[[str], str] = str) -> str:
@@ -161,8 +162,8 @@ def as_terminal(diff: ProjectDiff) -> Lines:
                 wrapped(_drop(drop), f"  {'drop':<16}"),
             )
         yield ""
-    for exposure, owner, through in map(_exposure_cells, diff.exposures):
-        yield wrapped(f"{exposure}, through {owner}: {through}", "Affects ")
+    for exposure, owner, through, rows in map(_exposure_cells, diff.exposures):
+        yield wrapped(f"{exposure}, through {owner}: {through} ({rows})", "Affects ")
 
 
 def _change_lines(question: ChangedQuestion) -> Lines:
@@ -174,6 +175,17 @@ def _change_lines(question: ChangedQuestion) -> Lines:
         line = f"row {one_line(row, 40)}: {old} -> {new}{gold and f', gold {gold}'}{mark and f' [{mark}]'}"
         yield from (wrapped(line, "  ", color=_COLORS[flip.change]), f"    {text}")
     yield from (f"  {note}" for note in _unlisted(question))
+
+
+def as_line(diff: ProjectDiff) -> str:
+    """For a failed assertion, where there is room for little."""
+    changes = (
+        f"{name}.{question}: {each.flips:,} flipped, {each.fixed or 0:,} fixed, {each.broken or 0:,} broken."
+        for name, judgment in diff.judgments.items()
+        for question, each in judgment.changes.items()
+        if each.flips
+    )
+    return one_line(" ".join([conclusion(diff), *changes]), 2000)
 
 
 def as_markdown(diff: ProjectDiff) -> str:
@@ -196,5 +208,5 @@ def as_markdown(diff: ProjectDiff) -> str:
             for multi, drop in judgment.multis.items()
         ]
     if exposures := list(map(_exposure_cells, diff.exposures)):
-        blocks.append(markdown_table(["Affected", "Judgment", "Through"], exposures))
+        blocks.append(markdown_table(["Affected", "Judgment", "Through", "On"], exposures))
     return "\n\n".join(blocks)

@@ -6,6 +6,7 @@ from xml.etree.ElementTree import SubElement
 
 from hunch_duckdb.display import one_line, percent
 from hunch_duckdb.measure.results import (
+    CheckResult,
     DialStep,
     ExampleResult,
     JudgmentResult,
@@ -92,6 +93,23 @@ def _dial(dial: Sequence[DialStep]) -> Lines:
         cells.setdefault(step.threshold, []).extend([percent(step.automated), percent(step.error_rate)])
     header = [title for side in sides for title in ("automated" if side == "all" else f"as {side}", "wrong")]
     return table(["act", *header], ([f"{threshold:.2f}", *row] for threshold, row in cells.items()))
+
+
+def as_line(results: ProjectResult) -> str:
+    """For a failed assertion. pytest shows 240 characters, so each failed check gets only its numbers."""
+
+    def brief(outcome: Outcome) -> str:
+        if isinstance(outcome, CheckResult) and outcome.value is not None and not outcome.reason:
+            return f"{outcome.check} {outcome.value:.4g}, limit {outcome.limit:g}"
+        return outcome.message.rstrip(".")
+
+    failed = (
+        f"{name}.{about}: {brief(each)}."
+        for name, judgment in results.judgments.items()
+        for about, each in judgment.outcomes()
+        if each.status == "FAIL"
+    )
+    return one_line(" ".join([wording.conclusion(results), *failed]), 2000)
 
 
 def as_markdown(results: ProjectResult) -> str:

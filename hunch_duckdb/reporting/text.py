@@ -21,6 +21,10 @@ class Styled(NamedTuple):
 Lines = Iterator[str | Styled]
 
 
+def plain(lines: Iterable[str | Styled]) -> str:
+    return printable("\n".join(line if isinstance(line, str) else line.text for line in lines))
+
+
 def wrapped(text: str, first: str = "", *, color: str | None = None, bold: bool | None = None) -> Styled:
     """`first` starts the first line, and the others are indented to match."""
     flat, indent = " ".join(printable(text).split()), " " * len(first)

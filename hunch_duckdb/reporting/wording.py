@@ -98,10 +98,22 @@ def notes(question: QuestionResult) -> Iterator[str]:
             yield f"Accuracy is not corrected by reviews yet: {missing}. Run `hunch review`."
     if question.uncalibrated and (before := question.uncalibrated.calibration_error) is not None:
         yield f"Calibrated: the error was {before:.3f} before. Its own gold rows are cross-validated."
+    yield from _counts(question)
     if question.baseline:
         yield _baseline(question.baseline)
     if question.advice:
         yield _advice(question.advice)
+
+
+def _counts(question: QuestionResult) -> Iterator[str]:
+    if (act := question.act) and act.automated is not None:
+        yield f"At the spec's act, {percent(act.automated)} of answers are acted on."
+    if each := question.escalated:
+        right = f" Of the {each.with_gold:,} with gold, {each.right:,} right." if each.with_gold else ""
+        acted_on = f", {each.acted_on:,} of them acted on" if act else ""
+        yield f"Escalated to {each.model}: {each.rows:,} of {counted(each.of, 'row')}{acted_on}.{right}"
+    if none := question.none_of_these:
+        yield f"Answered none_of_these: {counted(none.rows, 'row')} ({percent(none.share)})."
 
 
 def _baseline(baseline: BaselineResult) -> str:
