@@ -166,7 +166,7 @@ def _write_drafts(drafts: dict[Path, Output], batches: JudgedBatches) -> int:
 def answer_table(dataset: Dataset, run: Run) -> pa.Table:
     """What a chosen output would hold, in memory."""
     answers = side_by_side(dataset.pipeline.project)
-    answers = with_errors(answers) if run.on_error == "null" else answers
+    answers = with_field(answers, "error") if run.on_error == "null" else answers
     _refuse_shared_names(Output(dataset, Destination(Path()), dataset.source.columns, answers))
     return pa.concat_tables(
         pa.table(
