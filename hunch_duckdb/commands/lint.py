@@ -32,8 +32,8 @@ class LintResult:
         return self.passed
 
     def __repr__(self) -> str:
-        lines = self.problems or [f"ok ({', '.join(self.judgments)})", *self.suggestions]
-        return printable("\n".join(map(str, lines)))
+        lines = [f"ok ({', '.join(self.judgments)})"] if self.passed else []
+        return printable("\n".join([*lines, *map(str, self.problems + self.suggestions)]))
 
 
 def lint(

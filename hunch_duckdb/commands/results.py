@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from hunch_duckdb.commands.session import Session, chosen_source
+from hunch_duckdb.datasets.history import History
 from hunch_duckdb.datasets.output import answer_table
 from hunch_duckdb.display import counted, printable
 from hunch_duckdb.errors import ArgumentError
@@ -77,8 +78,6 @@ def results(
     dataset, *others = session.datasets()
     if others:
         raise ArgumentError("These judgments read different rows, so they cannot share a table. Give a node.")
-    if on_error == "null":
-        run = session.pipeline.new_run(on_error="null", on_missing=Collect("its answer is not stored"))
-        return Rows(answer_table(dataset, run))
+    on_missing = Collect("its answer is not stored") if on_error == "null" else Refuse("Call run() first.")
     with session.running() as run:
-        return Rows(answer_table(dataset, replace(run, on_missing=Refuse("Call run() first."))))
+        return Rows(answer_table(dataset, replace(run, on_missing=on_missing), History([dataset], model)))

@@ -163,9 +163,10 @@ def _write_drafts(drafts: dict[Path, Output], batches: JudgedBatches) -> int:
     return rows
 
 
-def answer_table(dataset: Dataset, run: Run) -> pa.Table:
+def answer_table(dataset: Dataset, run: Run, history: History) -> pa.Table:
     """What a chosen output would hold, in memory."""
-    answers = side_by_side(dataset.pipeline.project)
+    run = replace(run, earlier=history.find)
+    answers = _marked(dataset, side_by_side(dataset.pipeline.project))
     answers = with_field(answers, "error") if run.on_error == "null" else answers
     _refuse_shared_names(Output(dataset, Destination(Path()), dataset.source.columns, answers))
     return pa.concat_tables(

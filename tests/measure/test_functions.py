@@ -45,6 +45,20 @@ def test_run_pays_and_results_only_reads_and_neither_prints(work, engine, capfd)
     assert (len(engine.calls), *capfd.readouterr()) == (2, "", "")
 
 
+def test_results_hold_the_answers_that_run_kept_from_an_earlier_wording(work, engine):
+    for rows, instructions in ((RIGHT[:1], "old"), (RIGHT, "new")):
+        work.rows(rows)
+        work.spec(
+            on_change="new_rows_only", questions={"urgent": GOLDEN_URGENT | {"instructions": instructions}}
+        )
+        run("t.yml")
+    assert [(row["urgent"], row["urgent_stale"]) for row in results("t.yml")] == [
+        ("yes", True),
+        ("no", False),
+    ]
+    assert len(engine.calls) == 2
+
+
 def test_a_failed_gate_names_the_check_in_pytests_output(work):
     work.rows(RIGHT + WRONG)
     work.spec(tests=STRICT)
