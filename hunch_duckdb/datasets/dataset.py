@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
-from hunch_duckdb.datasets.traffic import completed
+from hunch_duckdb.datasets.traffic import completed, logged_key
 from hunch_duckdb.errors import Problem, SpecError
 from hunch_duckdb.pipeline.batch import JudgedBatch
 from hunch_duckdb.pipeline.decisions import Mask
@@ -36,7 +36,7 @@ class Dataset:
     source: Source
     origin: Origin
     key: str
-    """The column that names a row. Without one in the spec, it is the row's number, counted from 1."""
+    """The column that names a row. Without one in the spec, it holds row numbers, or traffic's hashes."""
     sample: int | None = None
     only: Mask | None = None
     """Of the rows that there would be without this, the ones to keep."""
@@ -64,7 +64,7 @@ class Dataset:
         first, reads = 1, self.pipeline.project.columns
         for batch in self.source.batches_with_nulls() if self.source.num_rows else [empty]:
             columns = {n: batch[n] if n in reads else batch[n].fill_null("") for n in batch.schema.names}
-            if self.key == ROW_NUMBER:
+            if self.key == ROW_NUMBER and not is_traffic(self.origin.source):
                 columns[ROW_NUMBER] = pa.array(np.arange(first, first + len(batch))).cast(pa.string())
             first += len(batch)
             yield columns
@@ -105,8 +105,7 @@ def _open(
     needed = [each for judgment in judgments for each in needed_columns(judgment)]
     wanted = [each.column for each in needed]
     read = on_target(origin.source, pipeline.project.target_name)
-    # Logged keys that repeat get a suffix, which would change the state of a spec that reads its key.
-    unique = None if is_traffic(read) and key in pipeline.project.columns else key
+    unique = logged_key(pipeline, key) if is_traffic(read) else key
     source = open_source(read, origin.base, csv=judgments[0].spec.csv, key=unique, wanted=wanted, view=view)
     problems = []
     for judgment in judgments:

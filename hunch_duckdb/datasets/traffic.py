@@ -2,7 +2,7 @@
 
 from hunch_duckdb.pipeline.pipeline import Pipeline
 from hunch_duckdb.sources.needed import Origin
-from hunch_duckdb.spec.project import Judgment
+from hunch_duckdb.spec.project import ROW_NUMBER, Judgment
 from hunch_duckdb.store.location import find_store
 
 
@@ -13,6 +13,15 @@ def completed(origin: Origin, judgment: Judgment, pipeline: Pipeline) -> Origin:
         store = str(pipeline.store.path)
     names = names.strip() or ",".join(_joined_roots(judgment, pipeline))
     return origin._replace(source=f"traffic({store}:{names})" if store.strip() else f"traffic({names})")
+
+
+def logged_key(pipeline: Pipeline, key: str | None) -> str | None:
+    """The column that the reader makes unique, with hashes.
+
+    Without a key, a row's number would move as old rows go, and its verdict would seem to be about that row
+    of the spec's own source. A key that the spec reads is left alone, or its state would change.
+    """
+    return None if key in pipeline.project.columns else key or ROW_NUMBER
 
 
 def _joined_roots(judgment: Judgment, pipeline: Pipeline) -> list[str]:

@@ -12,6 +12,7 @@ from hunch_duckdb.measure.judging import judge_dataset
 from hunch_duckdb.pipeline.batch import JudgedBatch
 from hunch_duckdb.pipeline.missing import DryRun
 from hunch_duckdb.pipeline.run import Run
+from hunch_duckdb.sources.location import is_traffic
 from hunch_duckdb.sources.needed import absent, needed_columns
 
 log = logging.getLogger("hunch")
@@ -53,4 +54,5 @@ def require_measured_columns(dataset: Dataset) -> dict[str, str]:
 def warn_of_missing_gold(dataset: Dataset) -> None:
     """Log the warnings of `require_measured_columns`, which may also refuse the source."""
     for question, message in require_measured_columns(dataset).items():
-        log.warning("%s: %s", question, message)
+        if not is_traffic(dataset.origin.source):  # Its gold nearly always comes from reviews.
+            log.warning("%s: %s", question, message)

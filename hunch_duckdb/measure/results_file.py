@@ -17,7 +17,7 @@ from hunch_duckdb.measure.results_format import as_json, read_results
 from hunch_duckdb.measure.reviews import reviews_path
 from hunch_duckdb.pipeline.missing import DryRun
 from hunch_duckdb.pipeline.pipeline import Pipeline
-from hunch_duckdb.sources.location import is_dbt_model, locate
+from hunch_duckdb.sources.location import is_dbt_model, is_traffic, locate
 from hunch_duckdb.sources.needed import Origin, needed_columns, origin_of
 from hunch_duckdb.sources.reader import Source
 from hunch_duckdb.spec.project import Judgment, Project
@@ -129,7 +129,7 @@ def staleness(project: Project, results: ProjectResult) -> dict[str, list[str]]:
     """For each judgment with results, which of its spec, source and reviews have changed since."""
     changed, source = {}, results.options.source
     rows: dict[str, Source] = {}
-    if any(is_dbt_model(source or each.spec.source) for each in project.judgments.values()):
+    if any(_has_no_file(source or each.spec.source) for each in project.judgments.values()):
         with suppress(HunchError):  # Rows that cannot be read count as changed.
             for dataset in open_datasets(Pipeline(project), source=source):
                 rows |= dict.fromkeys(dataset.pipeline.project.judgments, dataset.source)
@@ -155,15 +155,20 @@ def fingerprint(judgment: Judgment, origin: Origin | None, rows: Source | None) 
             spec["tests"][name] = dict.fromkeys(_HASHED_TEST_KEYS) | given
     files = []
     with suppress(SourceError):
-        files = [location.path for location in locate(*origin)] if origin else []
+        files = [each.path for each in locate(*origin)] if origin and not is_traffic(origin.source) else []
     contents = [_content(file) for file in files]
-    if origin and rows and is_dbt_model(origin.source):  # It has no file of its own.
+    if origin and rows and _has_no_file(origin.source):
         contents = [rows.digest(each.column for above in judgment.lineage for each in needed_columns(above))]
     return {
         "spec": digest(specs),
         "source": digest(contents),
         "reviews": digest([_content(reviews_path(each)) for each in judgment.lineage]),
     }
+
+
+def _has_no_file(source: str | None) -> bool:
+    """Whether its rows are hashed, because they share their file with others."""
+    return is_dbt_model(source) or is_traffic(source)
 
 
 def _content(path: Path) -> object:

@@ -95,7 +95,8 @@ class _Call:
                     f"judge() has no `{misplaced[0]}` setting; nothing asked. For a cap or a store, pass it "
                     "what load(spec, max_cost=..., store=...) returns."
                 )
-            given, settings = fields_of(row, project), {}
+            given = fields_of(row, project)
+            settings: dict[str, Any] = {}
             for name, value in keywords.items():
                 if value is not _UNSET:
                     (settings if _is_setting(name, value, project, given) else given)[name] = value

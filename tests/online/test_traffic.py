@@ -74,13 +74,23 @@ def test_logged_rows_are_redacted_private_and_find_their_stored_answers(engine, 
     assert len(engine.calls) == 4
 
 
-def test_verdicts_on_traffic_are_gold_for_it(engine, tmp_path):
-    path = write_spec(tmp_path, tests={"urgent": {"min_accuracy": 0.9}})
+def test_verdicts_on_traffic_are_gold_for_it_alone(engine, tmp_path):
+    (tmp_path / "rows.csv").write_text("body,g\n" + "".join(f"own {n} p=0.9,yes\n" for n in range(4)))
+    questions, tests = {"urgent": URGENT | {"gold": "g"}}, {"urgent": {"min_accuracy": 0.9}}
+    path = write_spec(tmp_path, source="rows.csv", questions=questions, tests=tests)
     for n in range(4):
         judge(path, body=f"row {n} p=0.9", log=True)
     assert not hunch_duckdb.test(path, traffic=True, max_cost=0).passed
     assert "Saved 4 verdicts" in hunch("review", path, "--traffic", "--max-cost", 0, keys="yyyy")
     hunch("test", path, "--traffic", "--max-cost", 0)
+    judge(path, body="row 0 p=0.9", log=True)
+    assert flush(30)
+    assert "stale" not in hunch("docs", path, "--traffic")
+    judge(path, body="a new row", log=True)
+    assert flush(30)
+    assert "stale" in hunch("docs", path, "--traffic")
+    assert "lapsed" not in hunch("test", path)
+    assert hunch_duckdb.run(path, traffic=True, output="out.csv").rows == 5
     assert "not both" in hunch("test", path, "--traffic", "--source", "x.csv", code=2)
 
 
