@@ -27,12 +27,18 @@ def is_writable(folder: Path) -> bool:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """The file appears complete or not at all. An existing file keeps its permissions and symlinks."""
+    with drafting(path) as draft:
+        draft.write_bytes(data)
+
+
+@contextmanager
+def drafting(path: Path) -> Iterator[Path]:
+    """A file to write, which becomes `path` whole or not at all, and keeps its permissions and symlinks."""
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}.draft")
     try:
-        draft.write_bytes(data)
+        yield draft
         if path.exists():
             shutil.copymode(path, draft)
         draft.replace(path)

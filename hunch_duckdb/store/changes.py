@@ -14,7 +14,7 @@ class Changes:
     def __init__(self, database: Database, history: str) -> None:
         self._database, self.history = database, history
         self._offsets: dict[Path, int] = {}
-        self._last_batch = 0
+        self.last_batch = 0
         self.read_at: Version | None = None
         """The version at which the table was last read."""
 
@@ -30,8 +30,8 @@ class Changes:
     @property
     def in_table(self) -> str:
         """The condition that new rows of `answers` meet."""
-        return "true" if self.read_at is None else f"batch > {self._last_batch}"
+        return "true" if self.read_at is None else f"batch > {self.last_batch}"
 
     def mark_read(self, connection: DuckDBPyConnection, version: Version) -> None:
-        [(self._last_batch,)] = connection.execute("select batches from store.meta").fetchall()
+        [(self.last_batch,)] = connection.execute("select batches from store.meta").fetchall()
         self.read_at = version

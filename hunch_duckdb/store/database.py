@@ -94,6 +94,7 @@ class Database:
         self.path = path
         self.folder = path.with_name(f"{path.name}.journal")
         """Holds the journals, claims and locks."""
+        self.indexes = self.folder / "indexes"
         self.journal_folders = frozenset([self.folder])
         self._connect = partial(private_duckdb, temp_directory=str(self.folder / "spill"))
         self._private = PerProcess(self._connect)
@@ -137,6 +138,8 @@ class Database:
             if write:
                 version = Version(history, file_stamp(self.path), uuid.uuid4().hex)
                 (self.folder / "generation").write_text(" ".join(version))
+            if removing:
+                shutil.rmtree(self.indexes, ignore_errors=True)
 
     def compact(self) -> None:
         """Rewrite the file, because DuckDB does not give back the space of deleted rows."""

@@ -1,6 +1,7 @@
 """Answers in memory, in sorted arrays that a whole batch searches at once."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -31,34 +32,40 @@ def concatenate(parts: Iterable[Keys]) -> Keys:
     return Keys(np.concatenate(high), np.concatenate(low))
 
 
-class _Segment:
+@dataclass(eq=False)
+class Segment:
     """The answers to some questions for one set of states. Questions asked together share one search."""
 
-    def __init__(self, keys: Keys, values: dict[str, Values]) -> None:
+    keys: Keys
+    """In the order of their high halves."""
+    values: dict[str, Values]
+    starts: NDArray[np.uint32]
+    """Hashes are spread evenly, so their first bits say nearly where to look: far quicker than bisecting."""
+
+    @staticmethod
+    def of(keys: Keys, values: dict[str, Values]) -> "Segment":
         if (keys.high[1:] < keys.high[:-1]).any():
             order = keys.high.argsort(kind="stable")
             keys = keys.take(order)
             for question in values:
                 values[question] = values[question].take(order, axis=0)
-        self.keys, self.values = keys, values
-        # Hashes are spread evenly, so their first bits say nearly where to look: far quicker than bisecting.
-        bits = len(self).bit_length()
-        self._shift, self._middle = 64 - bits, 1 << (bits - 1)
-        self._starts = np.zeros(2 * self._middle + 1, np.uint32)
-        for start in range(0, len(self), _KEYS_AT_ONCE):
-            buckets = self._bucket(keys.high[start : start + _KEYS_AT_ONCE])
+        segment = Segment(keys, values, np.zeros((1 << len(keys.high).bit_length()) + 1, np.uint32))
+        for start in range(0, len(segment), _KEYS_AT_ONCE):
+            buckets = segment._bucket(keys.high[start : start + _KEYS_AT_ONCE])
             sizes = np.bincount(buckets - buckets[0]).astype(np.uint32)
-            self._starts[buckets[0] + 1 : buckets[-1] + 2] += sizes
-        self._starts.cumsum(out=self._starts)
+            segment.starts[buckets[0] + 1 : buckets[-1] + 2] += sizes
+        segment.starts.cumsum(out=segment.starts)
+        return segment
 
     def __len__(self) -> int:
         return len(self.keys.high)
 
     def _bucket(self, high: NDArray[np.int64]) -> NDArray[np.int64]:
-        return (high >> self._shift) + self._middle
+        bits = len(self).bit_length()
+        return (high >> (64 - bits)) + (1 << (bits - 1))
 
     def locate(self, wanted: Keys) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
-        at = self._starts.take(self._bucket(wanted.high)).astype(np.intp)
+        at = self.starts.take(self._bucket(wanted.high)).astype(np.intp)
         for _ in range(_STEPS):
             at += self.keys.high.take(at, mode="clip") < wanted.high
         if (farther := np.flatnonzero(self.keys.high.take(at, mode="clip") < wanted.high)).size:
@@ -74,9 +81,12 @@ class _Segment:
 class Index:
     """One thread adds at a time; any number may search meanwhile."""
 
-    def __init__(self, widths: Mapping[str, int]) -> None:
-        self._widths = widths
-        self._segments: tuple[_Segment, ...] = ()
+    def __init__(self, widths: Mapping[str, int], segments: tuple[Segment, ...] = ()) -> None:
+        self._widths, self.segments = widths, segments
+
+    def __len__(self) -> int:
+        """The number of answers."""
+        return sum(len(each) * len(each.values) for each in self.segments)
 
     def add(self, loaded: Iterable[tuple[str, Keys, Values]]) -> None:
         groups: list[tuple[Keys, dict[str, Values]]] = []
@@ -86,24 +96,24 @@ class Index:
                 groups.append(shared := (keys, {}))
             shared[1][question] = values
         for keys, by_question in groups:
-            self._push(_Segment(keys, by_question))
+            self._push(Segment.of(keys, by_question))
 
-    def _push(self, segment: _Segment) -> None:
+    def _push(self, segment: Segment) -> None:
         # Merging only segments of like size keeps both their number and the copying logarithmic.
-        kept = list(self._segments)
-        for older in reversed(self._segments):
+        kept = list(self.segments)
+        for older in reversed(self.segments):
             if older.values.keys() == segment.values.keys():
                 if len(older) > 2 * len(segment):
                     break
                 kept.remove(older)
                 values = {q: np.concatenate([older.values[q], new]) for q, new in segment.values.items()}
-                segment = _Segment(concatenate([older.keys, segment.keys]), values)
-        self._segments = (*kept, segment)
+                segment = Segment.of(concatenate([older.keys, segment.keys]), values)
+        self.segments = (*kept, segment)
 
     def find(self, wanted: Keys) -> dict[str, Values]:
         """For each question, a row for each key: NaN where there is no answer."""
         result: dict[str, Values] = {}
-        for segment in self._segments if len(wanted.high) else ():
+        for segment in self.segments if len(wanted.high) else ():
             at, found = segment.locate(wanted)
             complete = found.all()
             for question, values in segment.values.items():

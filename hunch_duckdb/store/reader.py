@@ -15,11 +15,14 @@ from hunch_duckdb.spec.quoting import literal
 from hunch_duckdb.store.changes import Changes
 from hunch_duckdb.store.database import Database, Version
 from hunch_duckdb.store.index import Index, Keys, Values
+from hunch_duckdb.store.index_file import IndexFile, SavedIndex
 from hunch_duckdb.store.journal import Entries
 
 _SMALL_LOOKUP_ROWS = 256
 _MOST_SMALL_LOOKUPS = 8
 """A few small lookups query the table for their own keys. Past that, loading it once is cheaper."""
+_SMALL_STORE_BYTES = 2 << 20
+_SMALL_INDEX_ANSWERS = 100_000
 _VALUES_PER_CHUNK = 1 << 16
 
 
@@ -36,14 +39,18 @@ class AnswerShape(NamedTuple):
 class Reader:
     """The stored answers to some questions."""
 
-    def __init__(self, database: Database, questions: Mapping[str, AnswerShape]) -> None:
+    def __init__(
+        self, database: Database, questions: Mapping[str, AnswerShape], keep_distribution: bool
+    ) -> None:
         self._database, self._questions = database, questions
+        self._widths = {key: wanted.reduced_width for key, wanted in questions.items()}
+        self._file = IndexFile(database, [sorted(questions), keep_distribution])
         self._lock = ForkSafeLock()
         self._start_again("")
         self._stamp = ""
 
     def _start_again(self, history: str) -> None:
-        self._index = Index({key: wanted.reduced_width for key, wanted in self._questions.items()})
+        self._index = Index(self._widths)
         self._changes = Changes(self._database, history)
         self._small_lookups = 0
 
@@ -84,14 +91,41 @@ class Reader:
             yield question, keys, self._questions[question].reduce(np.array(values, np.float64))
 
     def _read_table(self, keys: Keys, version: Version) -> None:
-        with self._database.open() as connection:
-            is_small = self._changes.read_at is None and len(keys.high) <= _SMALL_LOOKUP_ROWS
-            if is_small and self._small_lookups < _MOST_SMALL_LOOKUPS:
+        if self._changes.read_at is not None:
+            return self._read_new(self._index, self._changes, version)
+        saved = self._file.load(version.history)
+        if not (saved and saved.version == version):
+            if self._is_quicker_by_key(keys):
                 self._small_lookups += 1
-                self._index.add(self._scan(connection, f"state_high in ({', '.join(map(str, keys.high))})"))
-                return
-            self._index.add(self._scan(connection, self._changes.in_table))
-            self._changes.mark_read(connection, version)
+                with self._database.open() as connection:
+                    condition = f"state_high in ({', '.join(map(str, keys.high))})"
+                    return self._index.add(self._scan(connection, condition))
+            saved = self._brought_up_to_date(saved, version)
+        self._index.segments += saved.segments
+        self._changes.last_batch, self._changes.read_at = saved.last_batch, version
+        return None
+
+    def _is_quicker_by_key(self, keys: Keys) -> bool:
+        is_small = len(keys.high) <= _SMALL_LOOKUP_ROWS and self._small_lookups < _MOST_SMALL_LOOKUPS
+        return is_small and self._database.path.stat().st_size > _SMALL_STORE_BYTES
+
+    def _brought_up_to_date(self, saved: SavedIndex | None, version: Version) -> SavedIndex:
+        """The table's answers alone: those in journals may yet be pruned, or lose to another process's."""
+        index, changes = Index(self._widths), Changes(self._database, version.history)
+        if saved:
+            index.segments, changes.read_at, changes.last_batch = saved
+        before = len(index)
+        self._read_new(index, changes, version)
+        current = SavedIndex(index.segments, version, changes.last_batch)
+        # A large index is not written again for the sake of a few new answers.
+        if len(index) and (before < _SMALL_INDEX_ANSWERS or len(index) > 1.1 * before):
+            self._file.save(current)
+        return current
+
+    def _read_new(self, index: Index, changes: Changes, version: Version) -> None:
+        with self._database.open() as connection:
+            index.add(self._scan(connection, changes.in_table))
+            changes.mark_read(connection, version)
 
     def _scan(self, connection: DuckDBPyConnection, condition: str) -> Iterator[tuple[str, Keys, Values]]:
         ours = ", ".join(map(literal, self._questions))
