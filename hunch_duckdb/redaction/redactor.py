@@ -7,8 +7,8 @@ order of rules cannot hide a match. Passes repeat until nothing changes, which m
 import hashlib
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -38,6 +38,9 @@ _LOOKBACK = 400
 _QUOTE_THEN_BREAK = re.compile(rb"""["'][\s;|&),]""")
 
 Span = tuple[int, int, bytes]
+Groups = list[tuple[int, int]]
+"""Where a match and each of its groups begin and end, or -1."""
+Search = Callable[[bytes, int, int], Groups]
 
 
 class Redactor:
@@ -53,7 +56,7 @@ class Redactor:
             self._rules.append(Rule(pattern, REDACTED))
             clues.append(pattern + r"\E" * _leaves_quote_open(pattern))
         self._clue = "|".join(f"(?:{clue})" for clue in clues)
-        self._patterns = [compile_pattern(rule.pattern) for rule in self._rules]
+        self._searches = [_searcher(rule.pattern) for rule in self._rules]
         self._which_match = re2.Set.SearchSet()
         for rule in self._rules:
             self._which_match.Add(rule.pattern)
@@ -72,7 +75,7 @@ class Redactor:
         return pc.replace_with_mask(texts, suspect, redacted)
 
     def _redact_each(self, texts: pa.Array) -> pa.Array:
-        before = [text.encode() for text in texts.to_pylist()]
+        before = texts.cast(pa.binary()).to_pylist()
         after = [self._redact(text) for text in before]
         return texts if after == before else pa.array(after, texts.type)
 
@@ -81,11 +84,18 @@ class Redactor:
             matching = self._which_match.Match(text)
             if not matching:
                 return text
-            spans = [s for i in sorted(matching) for s in _spans(self._rules[i], self._patterns[i], text)]
-            if not (spans := _outside_placeholders(spans, text)):
+            spans: list[Span] = []
+            for position in sorted(matching):
+                spans += _spans(self._rules[position], self._searches[position], text)
+            if not (spans and (spans := _outside_placeholders(spans, text))):
                 return text
             text = _replace(spans, text)
         return REDACTED
+
+
+def _searcher(pattern: str) -> Search:
+    """RE2's own search. The wrapper that imitates `re` takes three times as long, and adds nothing here."""
+    return partial(compile_pattern(pattern)._regexp.Match, re2._Anchor.UNANCHORED)
 
 
 def _leaves_quote_open(pattern: str) -> bool:
@@ -97,25 +107,39 @@ def _leaves_quote_open(pattern: str) -> bool:
     return False
 
 
-def _spans(rule: Rule, pattern: Any, text: bytes) -> Iterator[Span]:
-    position = searches = 0
-    while position < len(text):
+def _spans(rule: Rule, search: Search, text: bytes) -> list[Span]:
+    spans, position, searches, size, placeholder = [], 0, 0, len(text), rule.placeholder
+    while position < size:
         searches += 1
         bounded = searches > _UNBOUNDED_SEARCHES
-        match = _search_nearby(pattern, text, position) if bounded else pattern.search(text, position)
-        if match is None:
-            return
-        start, end = match.span(0 if rule.placeholder == REDACTED else match.lastindex or 0)
-        if rule.placeholder == SECRET and _follows_a_string(text, start):
+        groups = _search_nearby(search, text, position) if bounded else search(text, position, size)
+        start, end = groups[0]
+        if start < 0:
+            break
+        if placeholder != REDACTED:
+            start, end = _last_group(groups)
+        if placeholder == SECRET and text[start - 1] in b"\"'" and _follows_a_string(text, start):
             position = start
             continue
-        position = max(end, position + 1)
-        if start == end or (rule.keep and rule.keep.fullmatch(text, start, end)):
+        position = end if end > position else position + 1
+        if start == end or (masked := text[start:end]) == placeholder != USER:
             continue
-        if rule.placeholder == USER:
-            yield start, end, USER % hashlib.sha256(text[start:end]).hexdigest()[:4].encode()
+        if rule.keep and rule.keep.fullmatch(masked):
+            continue
+        if placeholder == USER:
+            spans.append((start, end, USER % hashlib.sha256(masked).hexdigest()[:4].encode()))
         else:
-            yield start, end, rule.placeholder
+            spans.append((start, end, placeholder))
+    return spans
+
+
+def _last_group(groups: Groups) -> tuple[int, int]:
+    """The group that ends last, or else the whole match."""
+    last, latest = groups[0], -1
+    for group in groups[1:]:
+        if group[1] > latest:
+            last, latest = group, group[1]
+    return last
 
 
 def _follows_a_string(text: bytes, start: int) -> bool:
@@ -129,19 +153,18 @@ def _follows_a_string(text: bytes, start: int) -> bool:
     return whole_line and len(parts) % 2 == 0 and parts[-2][-1:] in b" \t("
 
 
-def _search_nearby(pattern: Any, text: bytes, position: int) -> Any:
+def _search_nearby(search: Search, text: bytes, position: int) -> Groups:
     reach = 2 * _LOOKAHEAD
     while True:
-        match = pattern.search(text, position, position + reach)
-        if position + reach >= len(text) or (match and match.end() + _LOOKAHEAD <= position + reach):
-            return match
+        groups = search(text, position, min(position + reach, len(text)))
+        if position + reach >= len(text) or 0 <= groups[0][1] <= position + reach - _LOOKAHEAD:
+            return groups
         reach *= 2
 
 
 def _outside_placeholders(spans: list[Span], text: bytes) -> list[Span]:
     """Drops the spans that lie within placeholders, and widens those that would cut one in two."""
-    masked = [match.span() for match in PLACEHOLDERS.finditer(text)]
-    if not masked:
+    if b"[" not in text or not (masked := [match.span() for match in PLACEHOLDERS.finditer(text)]):
         return spans
 
     def around(offset: int) -> tuple[int, int] | None:
