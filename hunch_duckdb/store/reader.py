@@ -40,11 +40,11 @@ class Reader:
     """The stored answers to some questions."""
 
     def __init__(
-        self, database: Database, questions: Mapping[str, AnswerShape], keep_distribution: bool
+        self, database: Database, questions: Mapping[str, AnswerShape], form: str
     ) -> None:
         self._database, self._questions = database, questions
         self._widths = {key: wanted.reduced_width for key, wanted in questions.items()}
-        self._file = IndexFile(database, [sorted(questions), keep_distribution])
+        self._file = IndexFile(database, [sorted(questions), form])
         self._lock = ForkSafeLock()
         self._start_again("")
         self._stamp = ""

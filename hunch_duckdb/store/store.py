@@ -61,7 +61,7 @@ class Store:
         """`form` names what is kept of each answer, since readers of the same questions differ in that."""
         key, readers = (frozenset(questions), form), self._per_file.readers
         with _SHARING:
-            reader = readers.pop(key, None) or Reader(self.database, questions, keep_distribution)
+            reader = readers.pop(key, None) or Reader(self.database, questions, form)
             readers[key] = reader
             if len(readers) > _READERS_KEPT:
                 del readers[next(iter(readers))]

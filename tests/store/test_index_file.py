@@ -67,7 +67,7 @@ def test_pruned_answers_do_not_come_back_from_it(engine, store_path):
     read_anew(5)
     prune(store.Store(store_path), model=ASKED["model"], older_than=None, dry_run=False)
     assert not saved(store_path)
-    with pytest.raises(duckdb.Error, match="cap"):
+    with pytest.raises(duckdb.Error, match="is reached"):
         read_anew(5)
 
 
