@@ -19,7 +19,7 @@ from hunch_duckdb.dbt.functions import Function, departure_of, functions_called
 from hunch_duckdb.dbt.invocation import Invocation
 from hunch_duckdb.dbt.manifest import Model, SpecTest
 from hunch_duckdb.dbt.node import Node
-from hunch_duckdb.dbt.pricing import Pricing
+from hunch_duckdb.dbt.pricing import FROZEN_ADVICE, Pricing, is_frozen
 from hunch_duckdb.dbt.published import Published, describe
 from hunch_duckdb.dbt.spec_tests import PUBLISHED_RELATION, SpecTests, find_tested
 from hunch_duckdb.dbt.staleness import holds_todays_answers
@@ -34,6 +34,8 @@ log = logging.getLogger("hunch")
 
 def fill(compiled: Compiled, cursor: DuckDBPyConnection, max_cost: float | None = None) -> dict[str, int]:
     """Estimate, check the cap, and only then pay. Gives how many rows are published for each function."""
+    if frozen := next((each for each in compiled.models if is_frozen(each)), None):
+        raise HunchError(f"{frozen.name}: {FROZEN_ADVICE}; nothing asked.")
     pricing = Pricing(compiled.profile.project_dir, compiled.settings)
     if max_cost is not None:
         pricing.budgets = budgets_for(Budget(max_cost, name="--max-cost"), total=EnvironmentBudget())

@@ -73,19 +73,40 @@ class Function:
 
     @cached_property
     def fingerprint(self) -> str:
-        """The version and a hash of the engines, which depend on the environment and so are in no macro.
+        """32 characters: 8 for the `_shape`, 8 of the version, and 16 for the wording and the engines.
 
-        It has 32 characters. Where the target departs from the specs, `departure_of` can tell from it.
+        The engines depend on the environment, so this is in no macro. Where they cannot be opened it has only
+        the first 16. Where the target departs from the specs, `departure_of` can tell from it.
         """
-        judgments = self.project.judgments.values()
+        judgments, of_specs = self.project.judgments.values(), self._shape + self.version[:8]
         try:
             engines = [self.pipeline.engine(each, model) for each in judgments for model in each.models]
         except EngineError:  # A server's URL is not set, so nothing can be answered.
             engines = []
-        identities = [engine.identity for engine in engines]
+        states = [each.spec.model_dump(include={"state", "redact", "clip"}) for each in judgments]
+        asked = [{n: (q.prompt.wire, q.escalate) for n, q in each.questions.items()} for each in judgments]
+        wording = digest([[engine.identity for engine in engines], states, asked])
         if self.departure:
-            return digest([self.version, identities]) + _DEPARTS + digest([self.substitutes, self.sample], 15)
-        return self.version + digest(identities) if engines else self.version
+            return of_specs + wording[:7] + _DEPARTS + digest([self.substitutes, self.sample], 8)
+        return of_specs + wording if engines else of_specs
+
+    @property
+    def _shape(self) -> str:
+        """A hash of what must be the same for a row's earlier answers to stand in for today's."""
+        judgments = [
+            (
+                name,
+                each.spec.where,
+                sorted((q.name, q.type, sorted(q.labels)) for q in each.questions.values()),
+            )
+            for name, each in self.project.judgments.items()
+        ]
+        return digest([judgments, self.substitutes], 8)
+
+    @property
+    def on_change(self) -> list[str]:
+        """A row's answers are one value in dbt, so each judgment's setting holds for the whole function."""
+        return sorted({each.spec.on_change for each in self.project.judgments.values()})
 
     @cached_property
     def stamp(self) -> str:

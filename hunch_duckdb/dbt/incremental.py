@@ -15,6 +15,10 @@ from hunch_duckdb.spec.quoting import identifier
 
 REPLACES_EVERY_ROW = "/* hunch: replaces every row */"
 """`judged_rows` writes this in a query that gives all of the model's rows."""
+KEEPS_STALE = re.compile(r"/\* hunch: keeps stale (\w+) beside ([\da-f-]+) \*/")
+"""It writes this in one that may keep stale answers, with their column and today's fingerprint."""
+FROZEN = "/* hunch: frozen */"
+"""It writes this when it compiles a model that `on_change: freeze` would not let it build."""
 ANSWER_TYPE = "route VARCHAR, p_yes DOUBLE"
 """Part of the type of every column that holds answers."""
 

@@ -96,10 +96,13 @@ class Invocation:
             if (number := self._numbers.setdefault(node, len(self._runs))) == len(self._runs):
                 self._runs.append((node, self._new_run(node)))
         stamps = json.dumps({name: each.stamp for name, each in self.functions.items()})
-        arities = {name.lower(): len(each.project.columns) for name, each in self.functions.items()}
+        about = {
+            name.lower(): {"arity": len(f.project.columns), "today": f.fingerprint, "on_change": f.on_change}
+            for name, f in self.functions.items()
+        }
         statements = [
             f"set variable hunch_stamps = {literal(stamps)}",
-            f"set variable hunch_arities = {literal(json.dumps(arities))}",
+            f"set variable hunch_functions = {literal(json.dumps(about))}",
             temp_macro("hunch_spec_tests", ["request"], f"{self.prefix}_spec_tests({number}, request)"),
             _ANSWER_MACRO,
         ]

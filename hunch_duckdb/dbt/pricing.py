@@ -12,6 +12,7 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from hunch_duckdb.dbt.functions import Function, functions_called
+from hunch_duckdb.dbt.incremental import FROZEN
 from hunch_duckdb.dbt.invocation import Invocation
 from hunch_duckdb.dbt.manifest import Model
 from hunch_duckdb.dbt.node import Node
@@ -23,6 +24,10 @@ from hunch_duckdb.pipeline.batch import JudgedBatch
 from hunch_duckdb.pipeline.keys import state_keys
 from hunch_duckdb.pipeline.missing import CostEstimate, DryRun, require_affordable
 
+FROZEN_ADVICE = (
+    "its spec has on_change: freeze and has changed, so it needs --vars '{hunch_allow_change: true}'"
+)
+
 
 @dataclass
 class ModelCost:
@@ -30,7 +35,7 @@ class ModelCost:
     estimates: dict[tuple[str, str], CostEstimate] = field(default_factory=dict)
     """By judgment and engine."""
     caveat: str | None = None
-    """Why the real price may be higher."""
+    """Why the real price may be higher, or the build may be refused."""
 
 
 class Pricing(Invocation):
@@ -77,7 +82,8 @@ class Pricing(Invocation):
                 caveat = "hooks and SQL headers are not run, so it may need more"
                 prices.append(ModelCost(model, self._dry_run.estimates, caveat))
             elif model.id in paying:
-                prices.append(ModelCost(model, self._dry_run.estimates, self._caveat(reads_incomplete)))
+                caveats = filter(None, [self._caveat(reads_incomplete), is_frozen(model) and FROZEN_ADVICE])
+                prices.append(ModelCost(model, self._dry_run.estimates, "; ".join(caveats) or None))
             elif model.selected and model.sql is None:
                 prices.append(ModelCost(model, caveat="a Python model cannot be priced"))
             if reads_incomplete or self._dry_run.incomplete:
@@ -117,6 +123,10 @@ class Pricing(Invocation):
 
     def require_affordable(self, prices: Sequence[ModelCost]) -> None:
         require_affordable((each for price in prices for each in price.estimates.values()), self.budgets)
+
+
+def is_frozen(model: Model) -> bool:
+    return model.selected and FROZEN in (model.sql or "")
 
 
 def _mixes_local_and_paid(function: Function) -> bool:

@@ -34,6 +34,7 @@ def describe(function: Function, settings: Settings) -> dict[str, Any]:
         "fingerprint": function.fingerprint,
         "type": kind,
         "sample": function.sample,
+        "on_change": function.on_change,
     }
 
 

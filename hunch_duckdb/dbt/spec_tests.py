@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from hunch_duckdb.dbt.functions import Function
-from hunch_duckdb.dbt.staleness import clash_check, comparable, staleness_check
+from hunch_duckdb.dbt.staleness import clash_check, comparable, stale_column, staleness_check
 from hunch_duckdb.display import printable
 from hunch_duckdb.engines.registry import engine_class
 from hunch_duckdb.errors import HunchError, suggest
@@ -64,6 +64,10 @@ class SpecTests:
         if not any(s.examples or any(each.limits or each.higher for each in s.tests.values()) for s in specs):
             raise HunchError(f"{path} has no `tests` or `examples` that dbt can run. Add some.")
         checks = [sql for each in self._judgments for sql in self._checks(each)]
+        if stale := stale_column(self._function, answers):
+            marked = _with_columns(relation, [stale])
+            relation = f"(from {marked} where {stale}::boolean is not true)"
+            checks = [_noting_stale(each, f"{marked} where {stale}::boolean") for each in checks]
         checks += [sql for each in self._judgments for sql in self._examples(each, run)] if run else []
         checks += self._rowless()
         if self._published:
@@ -269,6 +273,12 @@ class SpecTests:
             return text
         self._read[column] = None
         return self._from_helpers(f"{self._prefix}_redacted_{self._function.name}({text})")
+
+
+def _noting_stale(check: str, stale_rows: str) -> str:
+    sentence = literal("; leaves out {:,} stale rows, which the `reask` of judged_rows can have judged again")
+    note = f"(select if(count(*) = 0, '', format({sentence}, count(*))) from {stale_rows})"
+    return f"select * replace (message || {note} as message) from ({check})"
 
 
 def _is_answered(answers: str) -> str:

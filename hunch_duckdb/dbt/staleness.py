@@ -14,7 +14,7 @@ import duckdb
 from duckdb import DuckDBPyConnection
 
 from hunch_duckdb.dbt.functions import Function, departure_of, functions_called
-from hunch_duckdb.dbt.incremental import ANSWER_TYPE
+from hunch_duckdb.dbt.incremental import ANSWER_TYPE, KEEPS_STALE
 from hunch_duckdb.dbt.invocation import Invocation
 from hunch_duckdb.dbt.node import Node
 from hunch_duckdb.errors import HunchError
@@ -54,7 +54,8 @@ class Provenance:
         elif self._building and sql.rstrip().endswith("COMMIT"):
             code, self._building = "\n".join(self._building), []
             try:
-                self._record(node.relation, self._read_by(code), staged)
+                held = self._read_by(code)
+                self._record(node.relation, held | self._stale_in(node.relation, code, held), staged)
             except duckdb.Error as error:
                 log.warning("Which spec gave the answers in %s was not recorded: %s", node.name, error)
 
@@ -72,6 +73,19 @@ class Provenance:
                     "changed, and new rows would be mixed with them; it was left as it is. Build this target "
                     f"in a schema of its own, or {fix}."
                 )
+
+    def _stale_in(self, table: str, code: str, held: Fingerprints) -> Fingerprints:
+        """Without these, a model that reads the table and drops its marks would pass for today's."""
+        stale: Fingerprints = set()
+        for answers, today in set(KEEPS_STALE.findall(code)):
+            query = f"select distinct left({_fingerprint_column(answers)}, 32) from {table}"
+            try:
+                with self._cursor.cursor() as cursor:
+                    found = [each for (each,) in cursor.execute(query).fetchall() if each is not None]
+            except duckdb.BinderException:  # The model has just dropped that column.
+                found = [_UNKNOWN]
+            stale |= {(name, each) for name, fingerprint in held if fingerprint == today for each in found}
+        return stale
 
     def _record(self, table: str, held: Fingerprints, staged: int | None) -> None:
         before = self._recorded([table])
@@ -196,6 +210,11 @@ def _differs_from_store(function: Function, answers: str, prefix: str) -> str:
         f"{held} is distinct from {_compared(each, f'to_json({facts}.{identifier(each.name)}.answers)')}"
         for each, held in zip(function.returned, comparable(function, answers), strict=True)
     )
+
+
+def stale_column(function: Function, answers: str) -> str | None:
+    """The column in which `judged_rows` marks the rows that keep their answers to an earlier wording."""
+    return f"{answers}_stale" if "new_rows_only" in function.on_change and answers.isidentifier() else None
 
 
 def _failed(function: Function) -> str:

@@ -8,7 +8,7 @@ import duckdb
 from duckdb import DuckDBPyConnection
 
 from hunch_duckdb.dbt.functions import functions_called
-from hunch_duckdb.dbt.incremental import ANSWER_TYPE, REPLACES_EVERY_ROW
+from hunch_duckdb.dbt.incremental import ANSWER_TYPE, KEEPS_STALE, REPLACES_EVERY_ROW
 from hunch_duckdb.dbt.manifest import Model, current_rows, snapshot_column
 from hunch_duckdb.spec.quoting import identifier
 
@@ -65,7 +65,8 @@ class StandIns:
         held = self.columns(model.relation)
         is_kept = not model.sql or (held and not model.selected and model.materialized != "view")
         adds = held and self._adds_rows(model)
-        if (is_kept or adds) and any(ANSWER_TYPE in kind for kind in held.values()):
+        keeps_stale = KEEPS_STALE.search(model.sql or "")
+        if (is_kept or adds or keeps_stale) and any(ANSWER_TYPE in kind for kind in held.values()):
             self.old_answers[model.id] = set(self._functions)
             self.growing += [model] if adds and not is_kept else []
         if is_kept:

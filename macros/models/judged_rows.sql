@@ -6,17 +6,21 @@
 
     It knows them by `<answers>_fingerprint`: 64 characters for the spec, the engines and the call's arguments, and
     then a hash of the answers, so that any which the model has edited are not copied.
+
+    Under `on_change: new_rows_only`, a row takes back its earlier fingerprint if the spec's shape (characters 1 to 8)
+    is the same and its wording (17 to 32) is not. Its answers are then copied like any others. `reask` is SQL that is
+    true for the rows which must have today's.
 #}
-{% macro judged_rows(relation, call, answers="answers") %}
-    {{- return(adapter.dispatch("judged_rows", "hunch")(relation, call, answers)) -}}
+{% macro judged_rows(relation, call, answers="answers", reask="false") %}
+    {{- return(adapter.dispatch("judged_rows", "hunch")(relation, call, answers, reask)) -}}
 {% endmacro %}
 
-{% macro default__judged_rows(relation, call, answers) %}
+{% macro default__judged_rows(relation, call, answers, reask) %}
 {%- set fingerprint = answers ~ "_fingerprint" -%}
 {%- set keys = hunch._listed(config.get("unique_key")) -%}
 {%- set batched = config.get("incremental_strategy") == "microbatch" -%}
 {{- hunch._skip_static_analysis() -}}
-{{- config(post_hook="{{ hunch._delete_departed_rows() }}") if not execute -}}
+{{- config(post_hook=["{{ hunch._delete_departed_rows() }}", "{{ hunch._mark_stale_rows() }}"]) if not execute -}}
 {%- if execute and config.get("materialized") == "incremental" -%}
     {%- if not keys and not batched -%}
         {%- do hunch._refuse("judged_rows replaces rows that are judged again, so the model needs a `unique_key`.") -%}
@@ -34,20 +38,26 @@
 {%- endif -%}
 {%- set incremental = called and model.resource_type == "model" and is_incremental() -%}
 {%- set copies = incremental and hunch._holds_answers(called["example"], answers) -%}
+{%- set marks = called and "new_rows_only" in called["on_change"] -%}
+{%- set added = [answers, fingerprint] + ([answers ~ "_stale"] if marks else []) -%}
 {%- set answers_hash = "left(md5(to_json([" ~ answers ~ "])::varchar), 8)" -%}
-{%- set clash = "hunch: " ~ relation ~ " already has a column " ~ answers ~ " or " ~ fingerprint
+{%- set clash = "hunch: " ~ relation ~ " already has a column " ~ added | join(" or ")
     ~ ". Give judged_rows another name, such as answers='more_answers'." -%}
 {%- if incremental and not batched and hunch._is_whole(relation) %}
 /* hunch: replaces every row */
 {%- endif %}
-with candidates as (
+{%- if marks %}
+/* hunch: {{ "keeps" if copies else "marks" }} stale {{ answers }} beside {{ called["today"] }} */
+{%- endif %}
+{{- hunch._freeze(called["today"], answers) if called and "freeze" in called["on_change"] else "" }}
+with {{ "unmatched" if marks and copies else "candidates" }} as (
     select
         * exclude (_hunch),
         {{ called["fingerprint"] if called else "null::varchar" }} as _hunch_asked
     from (select *, null as _hunch from {{ relation }})
     where if(
         json_array_length(json_array(
-            *columns(lambda name: list_contains({{ hunch._texts([answers | lower, fingerprint | lower, "_hunch"]) }}, lower(name)))
+            *columns(lambda name: list_contains({{ hunch._texts(added | map("lower") | list + ["_hunch"]) }}, lower(name)))
         )) > 1,
         error({{ hunch._text(clash) }}),
         true
@@ -57,6 +67,23 @@ with candidates as (
     {%- endfor %}
 ),
 
+{% if marks and copies -%}
+{%- set key = "json_array(" ~ (("(" ~ keys | join(")::varchar, (") ~ ")::varchar") if keys else "") ~ ")::varchar" -%}
+earlier as (
+    select {{ key }} || substr({{ fingerprint }}, 33, 32) as _hunch_row, min(left({{ fingerprint }}, 64)) as _hunch_was
+    from {{ this }}
+    where left({{ fingerprint }}, 8) = '{{ called["today"][:8] }}'
+        and substr({{ fingerprint }}, 17, 16) != '{{ called["today"][16:] }}'
+        and substr({{ fingerprint }}, 65) = {{ answers_hash }}
+    group by all
+),
+
+candidates as (
+    select unmatched.* replace (if(_hunch_was is null or ({{ reask }}), _hunch_asked, _hunch_was) as _hunch_asked)
+    from unmatched left join earlier on _hunch_row = {{ key }} || right(_hunch_asked, 32)
+),
+
+{% endif -%}
 {% if copies -%}
 kept as (
     select left({{ fingerprint }}, 64) as _hunch_asked, any_value({{ answers }}) as {{ answers }}
@@ -80,24 +107,37 @@ judged as (
 select
     * exclude (_hunch_asked, {{ answers }}),
     if(contains(to_json({{ answers }})::varchar, '"label":null'), null, _hunch_asked || {{ answers_hash }}) as {{ fingerprint }},
+    {%- if marks %}
+    not starts_with(_hunch_asked, '{{ called["today"] }}') as {{ answers }}_stale,
+    {%- endif %}
     {{ answers }}
 from judged
 {%- endmacro %}
 
 
-{# SQL for a call's `fingerprint`, and for an `example` of its type. None for the answers that a unit test supplies. #}
+{#
+    SQL for a call's `fingerprint` and for an `example` of its type, with its spec's `on_change` and its fingerprint
+    `today`. None for the answers that a unit test supplies.
+#}
 {% macro _called(call) %}
     {%- if call.lstrip().startswith("/* hunch: ") -%}
         {%- set about = fromjson(call.split("/* hunch: ")[1].split(" */")[0]) -%}
-        {%- do return({"fingerprint": about["fingerprint"], "example": "null::" ~ about["type"]}) -%}
+        {%- do return({
+            "fingerprint": about["fingerprint"],
+            "example": "null::" ~ about["type"],
+            "on_change": about["on_change"],
+            "today": about["today"],
+        }) -%}
     {%- endif -%}
     {%- set name = call.split("(")[0] | trim | replace('"', "") -%}
-    {%- set arity = hunch._from_plugin("hunch_arities").get(name | lower) if hunch._has_plugin() else none -%}
+    {%- set about = hunch._from_plugin("hunch_functions").get(name | lower) if hunch._has_plugin() else none -%}
     {%- set arguments = "(" ~ call.split("(")[1:] | join("(") -%}
     {%- do return({
         "fingerprint": '"' ~ name ~ '_fingerprint"' ~ arguments,
-        "example": '"' ~ name ~ '"(' ~ (["null"] * arity) | join(", ") ~ ")",
-    } if arity else none) -%}
+        "example": '"' ~ name ~ '"(' ~ (["null"] * about["arity"]) | join(", ") ~ ")",
+        "on_change": about["on_change"],
+        "today": about["today"],
+    } if about else none) -%}
 {% endmacro %}
 
 

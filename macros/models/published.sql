@@ -100,6 +100,8 @@
     {%- set salt = " || '" ~ invocation_id ~ "'" if published.get("sample") else "" -%}
     {%- set about = {
         "type": published["type"],
+        "today": published.get("fingerprint"),
+        "on_change": published.get("on_change", []),
         "fingerprint": "null::varchar" if unusable else
             "'" ~ published["fingerprint"] ~ "' || md5(to_json([(" ~ values | join(")::varchar, (") ~ ")::varchar])::varchar" ~ salt ~ ")",
     } -%}

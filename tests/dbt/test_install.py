@@ -101,7 +101,7 @@ def test_an_old_copy_of_the_package_names_the_command_that_updates_it(project_at
     starter = project_at(tmp_path)
     starter.hunch("init", "--dbt")
     for copy in ("vendor", "dbt_packages"):
-        starter.edit(f"{copy}/hunch/macros/models/judged_rows.sql", "hunch_arities", "hunch_measured")
+        starter.edit(f"{copy}/hunch/macros/models/judged_rows.sql", "hunch_functions", "hunch_measured")
         starter.write({f"{copy}/hunch/macros/gone.sql": "{% macro gone() %}{% endmacro %}"})
     starter.write(
         {"models/kept.sql": "{{ hunch.judged_rows(ref('comments'), feedback(comment='comment')) }}"}
