@@ -122,10 +122,16 @@ class Database:
 
     @contextmanager
     def open(
-        self, *, write: bool = False, wait: bool = True, removing: bool = False
+        self, *, write: bool = False, wait: bool = True, removing: bool = False, apart: bool = False
     ) -> Iterator[DuckDBPyConnection]:
-        """A connection with the file, created if need be, attached as `store`. A write is atomic."""
-        with self._locked(write=write, wait=wait), self._private.get().cursor() as connection:
+        """A connection with the file, created if need be, attached as `store`. A write is atomic.
+
+        With `apart` it has a DuckDB of its own, whose settings may be changed.
+        """
+        with (
+            self._locked(write=write, wait=wait),
+            self._connect() if apart else self._private.get().cursor() as connection,
+        ):
             if not self.path.exists():
                 self._build(connection, _SCHEMA).replace(self.path)
             history = uuid.uuid4().hex if removing else self._version_now().history
@@ -261,14 +267,7 @@ def add_rows(connection: DuckDBPyConnection, answers: str | None, ledger: str | 
     added = [0, 0]
     if answers:
         connection.execute("update store.meta set batches = batches + 1").fetchall()
-        # Sorted, so that a lookup reads only the row groups of its own questions.
-        [(added[0],)] = connection.execute(f"""
-            insert into store.answers by name
-            select distinct on ({ANSWER_KEY})
-                {", ".join(ANSWER_COLUMNS)}, (select batches from store.meta) as batch
-            from {answers} anti join store.answers using ({ANSWER_KEY})
-            order by {ANSWER_KEY}, asked_at
-        """).fetchall()
+        added[0] = _add_answers(connection, answers)
     if ledger:
         [(added[1],)] = connection.execute(f"""
             insert into store.ledger
@@ -276,3 +275,26 @@ def add_rows(connection: DuckDBPyConnection, answers: str | None, ledger: str | 
             from {ledger} anti join store.ledger using (entry)
         """).fetchall()
     return added[0], added[1]
+
+
+def _add_answers(connection: DuckDBPyConnection, answers: str) -> int:
+    # A number takes much less room in the join than the question's text.
+    new = f"""
+        {answers} as given anti join store.answers as kept on hash(given.question) = hash(kept.question)
+            and given.state_high = kept.state_high and given.state_low = kept.state_low
+    """
+    [(count, distinct)] = connection.execute(
+        f"select count(*), count(distinct hash({ANSWER_KEY})) from {new}"
+    ).fetchall()
+    if not count:
+        return 0
+    # Removing repeats is slow, and there are seldom any. Unlike `distinct on`, a window can spill to disk.
+    earliest = f"qualify lag(true) over (partition by {ANSWER_KEY} order by asked_at) is null"
+    # Sorted, so that a lookup reads only the row groups of its own questions.
+    [(added,)] = connection.execute(f"""
+        insert into store.answers by name
+        select {", ".join(ANSWER_COLUMNS)}, (select batches from store.meta) as batch
+        from {new} {earliest if distinct < count else ""}
+        order by {ANSWER_KEY}
+    """).fetchall()
+    return int(added)

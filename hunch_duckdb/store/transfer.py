@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import pyarrow as pa
-from duckdb import DuckDBPyConnection
+from duckdb import DuckDBPyConnection, OutOfMemoryException
 
 from hunch_duckdb.compat import literal_path
 from hunch_duckdb.errors import StoreError
@@ -28,6 +28,10 @@ from hunch_duckdb.store.store import Store, whole_ledger
 ANSWERS_FOLDER = "answers-v1"
 LEDGER_FOLDER = "ledger-v1"
 """The version is in the names, because Spark keeps a folder's name but not a Parquet file's metadata."""
+
+_MEGABYTES = 180
+_MEGABYTES_AN_OPTION = 8
+"""Past these, an import spills to disk. Each of its two threads needs room for whole row groups."""
 
 _IS_VALID = """
     regexp_full_match(question, '[0-9a-f]{32}') and state_high is not null and state_low is not null
@@ -137,8 +141,7 @@ def import_parquet(store: Store, folder: Path) -> Moved:
         raise StoreError(
             f"{folder} has no {ANSWERS_FOLDER}/*.parquet; nothing imported. Give a `hunch store export`."
         )
-    with store.database.open(write=True) as connection:
-        return _add_checked(store, connection, answers, _read(folder / LEDGER_FOLDER, LEDGER_COLUMNS), folder)
+    return _add_checked(store, answers, _read(folder / LEDGER_FOLDER, LEDGER_COLUMNS), folder)
 
 
 def import_files(store: Store, folder: Path, names: Sequence[str]) -> Moved:
@@ -147,30 +150,53 @@ def import_files(store: Store, folder: Path, names: Sequence[str]) -> Moved:
         _read_files((folder / name for name in names if name.startswith(f"{part}/")), columns)
         for part, columns in ((ANSWERS_FOLDER, ANSWER_COLUMNS), (LEDGER_FOLDER, LEDGER_COLUMNS))
     )
+    if answers is not None:
+        return _add_checked(store, answers, ledger, folder)
     with store.database.open(write=True) as connection:
-        if answers is None:
-            return Moved(*add_rows(connection, None, ledger))
-        return _add_checked(store, connection, answers, ledger, folder)
+        return Moved(*add_rows(connection, None, ledger))
 
 
 def import_answers(store: Store, answers: pa.Table) -> int:
     """Add rows in the shape of the `answers` table, and count those that were new."""
-    with store.database.open(write=True) as connection:
-        connection.register("given", answers)
-        return _add_checked(store, connection, _typed("given", ANSWER_COLUMNS), None, "The import").answers
+    return _add_checked(store, _typed("arrow", ANSWER_COLUMNS), None, "The import", arrow=answers).answers
 
 
-def _add_checked(
-    store: Store, connection: DuckDBPyConnection, answers: str, ledger: str | None, origin: object
-) -> Moved:
-    counting = f"select count(*) from {answers} where ({_IS_VALID}) is not true"
-    [(invalid,)] = connection.execute(counting).fetchall()
+def _add_checked(store: Store, answers: str, ledger: str | None, origin: object, **tables: pa.Table) -> Moved:
+    def add(*, limited: bool) -> Moved:
+        with store.database.open(write=True, apart=True) as connection:
+            for name, table in tables.items():
+                connection.register(name, table)
+            widest = _check(store, connection, answers, origin)
+            if limited:
+                limit = _MEGABYTES + _MEGABYTES_AN_OPTION * widest
+                connection.execute(f"set threads = 2; set memory_limit = '{limit}MB'").fetchall()
+            return Moved(*add_rows(connection, answers, ledger))
+
+    try:
+        return add(limited=True)
+    except StoreError as error:
+        # Not all of DuckDB's work can spill, and the limit must not refuse what the machine has room for.
+        if not isinstance(error.__cause__, OutOfMemoryException):
+            raise
+    return add(limited=False)
+
+
+def _check(store: Store, connection: DuckDBPyConnection, answers: str, origin: object) -> int:
+    """Refuses answers that cannot be added. Gives the most probabilities that one of them has."""
+    [(invalid, widest)] = connection.execute(
+        f"select count_if(({_IS_VALID}) is not true), max(len(probabilities)) from {answers}"
+    ).fetchall()
     if invalid:
         raise StoreError(f"{origin} has {invalid:,} answers that are not probabilities; nothing imported.")
-    new = f"{answers} anti join store.answers using ({ANSWER_KEY})"
     advice = "Remove one version's answers where they are stored, with `hunch store prune --model`."
-    _refuse_other_versions(connection, new, _all_answers(connection, store.journaled()), store.path, advice)
-    return Moved(*add_rows(connection, answers, ledger))
+    present = _all_answers(connection, store.journaled())
+    try:
+        _refuse_other_versions(connection, answers, present, store.path, advice)
+    except MixedVersionsError:
+        # Only new answers count, but finding them takes much memory.
+        new = f"{answers} anti join store.answers using ({ANSWER_KEY})"
+        _refuse_other_versions(connection, new, present, store.path, advice)
+    return int(widest or 0)
 
 
 def merge(store: Store, other: Store) -> Moved:
