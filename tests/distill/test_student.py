@@ -39,6 +39,7 @@ def test_a_student_answers_new_rows_alike_in_any_batch(con, student):
     texts = [row["body"] for row in fresh]
     assert labels(con, FOLDER / "t.yml", texts) == [row["gold_team"] for row in fresh]
     assert judge(FOLDER / "t.yml", body=texts[0])["team"]["p"] > 0.8
+    assert judge(FOLDER / "t.yml", body=texts[0])["team"]["cached"] == (student == "accurate")
     engine, prompt = engine_of(FOLDER / "t.yml")
     assert engine.stored == (student == "accurate")
     texts += [text[:700] for text in AWKWARD]

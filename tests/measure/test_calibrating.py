@@ -206,6 +206,8 @@ def test_a_choice_gets_new_labels_and_a_score_keeps_its_own(work, con):
     work.hunch("calibrate")
     after = judge("t.yml", body=text)
     assert (before["team"]["label"], after["team"]["label"]) == (first, second)
+    assert 0 < after["team"]["margin"] <= after["team"]["p"]
+    assert after["team"]["margin"] != before["team"]["margin"]
     assert after["anger"] == before["anger"] | {"p": pytest.approx(0.6, abs=0.08), "cached": True}
     register(con, "t.yml")
     [(odds,)] = con.execute("select t_probabilities(?)", [text]).fetchall()
