@@ -1,5 +1,6 @@
 import asyncio
 import multiprocessing
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -53,12 +54,14 @@ def test_workers_share_one_cap_which_outlasts_them_and_starts_again_the_next_day
 
 
 def test_what_a_killed_worker_had_in_flight_stays_spent(engine):
-    engine.fault = lambda *_: asyncio.sleep(2)
+    killed = threading.Event()
+    engine.fault = lambda *_: asyncio.to_thread(lambda: killed.wait(60) and None)
     worker = FORK.Process(target=judge, args=(service(), {"body": "lost"}))
     worker.start()
     engine.wait_for(1)
     worker.kill()
     worker.join()
+    killed.set()
     pipeline = service()
     [entry] = pipeline.store.ledger().to_pylist()
     assert entry["unconfirmed"] == 1
