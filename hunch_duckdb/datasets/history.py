@@ -48,6 +48,7 @@ _SCHEMA = pa.schema(
         "odds": pa.list_(pa.float64()),  # In alphabetical order of label, and only where a chain reads them.
     }
 )
+_REPEATING = ["wording", "shape", "label", "route", "engine"]
 
 log = logging.getLogger("hunch")
 
@@ -238,7 +239,7 @@ class _JudgmentHistory:
                     new, held = pa.concat_tables([_SCHEMA.empty_table(), *self.noted]), self._read()
                     others = held.filter(pc.invert(pc.is_in(held["id"], new["id"].combine_chunks())))
                     file = pa.BufferOutputStream()
-                    pq.write_table(pa.concat_tables([new, others]), file)
+                    pq.write_table(pa.concat_tables([new, others]), file, use_dictionary=_REPEATING)
                     write_atomically(self._answers, file.getvalue())
             # A sample is how an edit is tried, so it does not count as the last run.
             if allow_change or not sampled or not self._last_run.exists():

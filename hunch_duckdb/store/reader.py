@@ -39,9 +39,7 @@ class AnswerShape(NamedTuple):
 class Reader:
     """The stored answers to some questions."""
 
-    def __init__(
-        self, database: Database, questions: Mapping[str, AnswerShape], form: str
-    ) -> None:
+    def __init__(self, database: Database, questions: Mapping[str, AnswerShape], form: str) -> None:
         self._database, self._questions = database, questions
         self._widths = {key: wanted.reduced_width for key, wanted in questions.items()}
         self._file = IndexFile(database, [sorted(questions), form])
