@@ -15,6 +15,7 @@ from markdown_it import MarkdownIt
 import hunch_duckdb
 from hunch_duckdb.cli import main
 from tests.dbt_support import BUILT, DbtProject, keep_rows
+from tests.programs import git
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/*.md")]
@@ -64,8 +65,8 @@ def wording(lines):
 def in_the_support_example():
     DbtProject.copy(SUPPORT, Path.cwd())
     keep_rows(Path("seeds/messages.csv"), 100)
-    identity = "-c user.name=test -c user.email=test@example.com -c commit.gpgsign=false"
-    shell(f"git init -q && git add . && git {identity} commit -qm Start")
+    for step in ("init", "add .", "commit -m Start"):
+        git(*step.split())
 
 
 def with_support_messages():

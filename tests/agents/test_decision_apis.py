@@ -45,7 +45,6 @@ def their_model(api, url):
 
         base_url = f"{url}/api/v1"
     elif api == "google":
-        pytest.importorskip("google.genai", reason="it would hold back other packages, so it is optional")
         from pydantic_ai.providers.google import GoogleProvider as Provider
 
         base_url = url

@@ -116,7 +116,6 @@ def test_instructions_may_come_from_deps():
 
 
 def test_a_system_one_agent_keeps_the_instructions_that_its_server_requires(engine, monkeypatch):
-    pytest.importorskip("pydantic_ai.models.system_one")
     monkeypatch.setenv("SYSTEM_ONE_BASE_URL", engine.url)
     agent = Agent("system-one:laya-1", output_type=Literal["a", "b"])
     agent.run_sync("hello")

@@ -144,7 +144,6 @@ def test_another_hosts_answers_are_not_taken_for_ours(agent, hunch, monkeypatch,
 
 
 def test_a_system_one_server_must_match_in_its_port_too(engine, traced, hunch, monkeypatch):
-    pytest.importorskip("pydantic_ai.models.system_one")
     monkeypatch.setenv("SYSTEM_ONE_BASE_URL", engine.url)
     agent = traced(Agent("system-one:laya-1", output_type=Guard))
     agent.run_sync("ls")
@@ -154,7 +153,6 @@ def test_a_system_one_server_must_match_in_its_port_too(engine, traced, hunch, m
     assert "Set HUNCH_SYSTEMONE_URL" in hunch("store", "import", "traces/week.jsonl", code=1)
 
 
-@pytest.mark.skipif(not hasattr(pydantic_ai, "StructuredContent"), reason="needs structured prompts")
 def test_a_structured_prompt_of_text_is_a_list_of_columns(agent, hunch):
     agent.run_sync([pydantic_ai.StructuredContent({"cwd": "/srv", "command": "ls"})])
     hunch("store", "import", "traces/week.jsonl")

@@ -28,9 +28,8 @@ REVIEWS = "qid,row_id,state_hash,verdict,label,reviewer,at,kind\n"
 
 def other_dbt(version):
     if not (program := OTHER_DBTS / version / "bin/dbt").exists():
-        pytest.skip(f"dbt {version} is not installed. Run scripts/setup-dbts.")
-    if version == "2" and subprocess.run(["unshare", "-rn", "true"], capture_output=True).returncode:
-        pytest.skip("dbt 2 runs only with the network closed, and `unshare` cannot close it here.")
+        lacking = " where micromamba is installed and `unshare -rn` works" if version == "2" else ""
+        pytest.skip(f"needs dbt {version}, which scripts/setup-dbts installs{lacking}")
     return program
 
 

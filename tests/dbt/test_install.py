@@ -1,10 +1,10 @@
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from tests.dbt_support import keep_rows
+from tests.programs import git
 
 REPOSITORY = Path(__file__).parents[2]
 NOT_SOURCE = shutil.ignore_patterns(
@@ -15,8 +15,7 @@ NOT_SOURCE = shutil.ignore_patterns(
 def as_git_repository(folder):
     shutil.copytree(REPOSITORY, folder, ignore=NOT_SOURCE)
     for step in (["init", "-b", "main"], ["add", "."], ["commit", "-m", "Package"]):
-        identity = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
-        subprocess.run(["git", *identity, *step], cwd=folder, check=True, capture_output=True)
+        git(*step, folder=folder)
     return f"{{git: '{folder.as_uri()}', revision: main, warn-unpinned: false}}"
 
 

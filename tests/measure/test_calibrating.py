@@ -1,5 +1,4 @@
 import json
-import subprocess
 
 import numpy as np
 import pytest
@@ -9,6 +8,7 @@ from hunch_duckdb import judge, register
 from hunch_duckdb.errors import SpecError
 from tests.dbt_support import DbtProject
 from tests.measure.helpers import GOLDEN_TEAM, GOLDEN_URGENT, HEADER, flat, verdict_line
+from tests.programs import git
 from tests.specs import ANGER, TEAM
 
 
@@ -123,12 +123,8 @@ def test_a_changed_question_or_engine_makes_it_stale(calibrated):
 
 
 def test_diff_reads_the_calibration_of_the_old_revision(calibrated):
-    for command in (
-        ["init", "-q"],
-        ["add", "t.*"],
-        ["-c", "user.name=t", "-c", "user.email=t@t", "commit", "-qm."],
-    ):
-        subprocess.run(["git", *command], check=True)
+    for step in ("init", "add t.*", "commit -m Start"):
+        git(*step.split())
     assert "No answer changes" in calibrated.hunch("diff", "--against", "git:HEAD").output
     calibrated.rows([(text, "yes" if n % 2 else gold) for n, (text, gold) in enumerate(engine_rows(400)[0])])
     calibrated.hunch("calibrate")

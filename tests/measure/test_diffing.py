@@ -1,20 +1,15 @@
 import json
 import re
-import subprocess
 
 import pytest
 from markdown_it import MarkdownIt
 
 from tests.loopback import error, odds
 from tests.measure.helpers import GOLDEN_TEAM, GOLDEN_URGENT, HEADER, RIGHT, flat, verdict_line
+from tests.programs import git
 from tests.specs import ANGER, TEAM, URGENT
 
 REWORDED = {"urgent": GOLDEN_URGENT | {"instructions": "new"}}
-
-
-def git(*arguments):
-    identity = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
-    subprocess.run(["git", *identity, *arguments], check=True, capture_output=True)
 
 
 def commit(*paths):

@@ -15,6 +15,7 @@ import hunch_duckdb
 from hunch_duckdb import Budget, diff, lint, load, results, run, test
 from hunch_duckdb.errors import ArgumentError, BudgetError, HunchError
 from tests.measure.helpers import GOLDEN_TEAM, GOLDEN_URGENT, RIGHT, WRONG
+from tests.programs import git
 
 MARKUP = "<img src=x onerror=alert(1)>"
 STRICT = {"urgent": {"min_accuracy": 0.9}}
@@ -124,14 +125,13 @@ def test_lint_returns_problems_instead_of_raising_them(work):
 def test_a_receipt_is_the_same_from_any_folder_and_both_files_fit_the_schema(work, monkeypatch):
     work.rows(RIGHT + WRONG)
     work.spec("evals", source="../rows.csv", tests={"urgent": STRICT["urgent"] | {"by": "gold"}})
-    subprocess.run(
-        "git init -q && git -c user.name=a -c user.email=a@example.com commit -qm a --allow-empty", shell=True
-    )
+    git("init")
+    git("commit", "-m", "Start", "--allow-empty")
     work.hunch("test", "--receipt", "--model", "jev-1.16.0", "--sample", "4", path="evals/t.yml")
     receipt = work.folder / "evals/t.results__jev_1_16_0.json"
     first, stored = receipt.read_text(), json.loads(work.results_file.read_bytes())
     assert stored == json.loads(Path(".hunch/target/evals/t__jev_1_16_0.json").read_bytes())
-    assert subprocess.check_output(["git", "rev-parse", "HEAD"], text=True).startswith(stored["git_sha"])
+    assert git("rev-parse", "HEAD").startswith(stored["git_sha"])
     assert (stored["sample"], stored["cost"] > 0, len(stored["judgments"]["t"]["spec_hash"])) == (4, True, 16)
     schema = json.loads(work.hunch("test", path="--schema").output)
     for each in (stored, json.loads(first)):

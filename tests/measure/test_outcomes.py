@@ -14,6 +14,7 @@ import yaml
 from hunch_duckdb.measure.macros import package_root
 from tests.loopback import odds
 from tests.measure.helpers import GOLDEN_URGENT, RIGHT, flat
+from tests.programs import git
 from tests.specs import TEAM
 
 ACCURATE = {"urgent": {"min_accuracy": 0.9}}
@@ -114,9 +115,6 @@ def test_a_unions_diff_names_its_engines_and_a_choice_shifts_by_its_old_label(wo
 
 
 def test_the_shipped_workflow_fails_when_accuracy_collapses(work, engine):
-    def git(*arguments):
-        subprocess.run(["git", "-c", "user.name=a", "-c", "user.email=a@b", *arguments], check=True)
-
     engine.odds = lambda text, question: 0.1 if question["instructions"] == "reversed" else 0.9
     work.rows([("text", "yes")] * 8)
     work.spec("hunch", source="../rows.csv")

@@ -1,10 +1,7 @@
-import os
-import shutil
-
-import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.measure.helpers import GOLDEN_TEAM, GOLDEN_URGENT, HEADER, RIGHT, WRONG
+from tests.programs import chromium
 
 MARKUP = "<img src=x onerror=\"document.title='ran'\">"
 
@@ -40,12 +37,7 @@ def test_the_page_says_what_has_changed_since_the_numbers(work, engine):
 
 
 def test_the_page_works_in_a_browser_wide_and_narrow_with_no_network(work):
-    browser_path = next(
-        filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
-    )
-    if not browser_path and not os.environ.get("CI"):
-        pytest.skip("needs Chromium")
-    assert browser_path, "CI must install Chromium"
+    browser_path = chromium()
     work.rows(
         [(f"{body} pick=tech {MARKUP} {'long' * 60}", gold, MARKUP) for body, gold in RIGHT + WRONG],
         ("body", "gold", "desk"),

@@ -191,7 +191,6 @@ def test_no_row_text_reaches_the_store_folder_and_no_secret_is_shown(work, key):
 
 
 def test_a_student_is_not_graded_on_the_rows_it_learned_from(work):
-    pytest.importorskip("sklearn")
     rows = [("p=0.9 fire alarm", "yes"), ("p=0.1 thank you", "no")]
     work.rows(rows * 40)
     work.spec(tests={"urgent": {"min_accuracy": 0.5}})

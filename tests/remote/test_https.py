@@ -3,11 +3,11 @@
 import asyncio
 import base64
 import ssl
-import subprocess
 from contextlib import suppress
 from urllib.parse import urlsplit
 
 import pytest
+import trustme
 
 from hunch_duckdb import HunchError, judge, load
 from tests.specs import spec
@@ -16,12 +16,10 @@ from tests.specs import spec
 @pytest.fixture
 def ask(engine, tmp_path, monkeypatch):
     """Asks one row over TLS, and gives what the proxy was told. `{proxy}` in a setting is its address."""
-    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
-    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", key]
-    subprocess.run([*command.split(), *names], check=True, capture_output=True)
+    authority, certificate = trustme.CA(), tmp_path / "certificate.pem"
+    authority.cert_pem.write_to_path(certificate)
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    context.load_cert_chain(certificate, key)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
     told = []
 
     async def copy(reader, writer):

@@ -1,18 +1,16 @@
 """`hunch review --web`, as a real process and in Chromium."""
 
-import os
-import shutil
 import signal
 import subprocess
 import sys
 from contextlib import contextmanager
 
 import httpx
-import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.measure.helpers import GOLDEN_URGENT
 from tests.measure.test_report import MARKUP
+from tests.programs import chromium
 from tests.specs import TEAM
 
 MANY = TEAM | {"criteria": {"top_up": MARKUP, **{f"option_{n}": None for n in range(30)}}}
@@ -60,12 +58,7 @@ def test_only_the_page_itself_may_read_or_save(work):
 
 
 def test_a_whole_review_by_keyboard_and_by_touch(work):
-    browser_path = next(
-        filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
-    )
-    if not browser_path and not os.environ.get("CI"):
-        pytest.skip("needs Chromium")
-    assert browser_path, "CI must install Chromium"
+    browser_path = chromium()
     work.rows([(f"p=0.9 pick=top_up {MARKUP} {'long' * 60}", gold) for gold in ("no", "yes")])
     work.spec(questions={"urgent": GOLDEN_URGENT, "team": MANY})
     expect.set_options(timeout=60_000)

@@ -2,7 +2,6 @@
 
 import csv
 import getpass
-import os
 import re
 import shutil
 import subprocess
@@ -15,6 +14,7 @@ import pytest
 from hunch_duckdb.measure.macros import Macros
 from hunch_duckdb.sources.workbook import open_sheets, sheet_rows
 from tests.measure.helpers import GOLDEN_URGENT, flat
+from tests.programs import needs
 from tests.specs import ANGER, TEAM, URGENT
 
 TOPICS = {"type": "multi", "instructions": "Which?", "criteria": {"top_up": "Adding money", "card": None}}
@@ -239,10 +239,7 @@ def test_each_judgment_gets_a_sheet_of_its_own(work):
 
 
 def test_the_workbook_survives_a_save_in_libreoffice(work, tmp_path):
-    office = shutil.which("soffice")
-    if not office and not os.environ.get("CI"):
-        pytest.skip("needs LibreOffice")
-    assert office, "CI must install LibreOffice"
+    office = needs("soffice")
     texts = {"001": "=1+1", "002": "<r>two\nlines</r> é", "003": "long " * 7000}
     with Path("rows.csv").open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([("id", "body"), *texts.items()])

@@ -28,6 +28,7 @@ from hunch_duckdb.store.store import Store
 from hunch_duckdb.store.transfer import export_parquet, import_parquet
 from tests.distill import school
 from tests.loopback import DOLLARS_PER_TOKEN, KEY, MODEL, Loopback, error
+from tests.programs import needs
 from tests.spark.cluster import local_cluster
 from tests.specs import ANGER, TEAM, THREE, spec, write_spec
 
@@ -59,6 +60,7 @@ def server():
 @pytest.fixture(scope="module")
 def spark(server, tmp_path_factory):
     """Only the executors have the key."""
+    needs("java", f"{os.environ.get('JAVA_HOME')}/bin/java")
     theirs = ("HUNCH_", "TYPESAFE_", "OPENAI_", "DEEPSEEK_", "OPENROUTER_")
     clean = {name: value for name, value in os.environ.items() if not name.startswith(theirs)}
     engine = {"TYPESAFE_BASE_URL": server.url, "TYPESAFE_API_KEY": KEY, "HUNCH_SYSTEMONE_URL": server.url}
