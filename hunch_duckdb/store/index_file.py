@@ -8,9 +8,10 @@ import json
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from hunch_duckdb.files import digest, drafting
 from hunch_duckdb.store.database import Database, Version
@@ -52,7 +53,9 @@ class IndexFile:
 
     def save(self, index: SavedIndex) -> None:
         """Where it cannot be written, the next process reads the table."""
-        arrays = [a for each in index.segments for a in (each.starts, *each.keys, *each.values.values())]
+        arrays: list[NDArray[Any]] = []
+        for each in index.segments:
+            arrays += [each.starts, *each.keys, *each.values.values()]
         widths = [{question: v.shape[1] for question, v in each.values.items()} for each in index.segments]
         batch = pa.record_batch(
             {str(n): pa.LargeListArray.from_arrays([0, a.size], a.ravel()) for n, a in enumerate(arrays)},
