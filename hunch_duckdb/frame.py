@@ -167,7 +167,7 @@ def _showing_progress(run: Run, name: str, answers: int) -> Iterator[Run]:
 
     def show(_: str, tally: Tally) -> None:
         done = tally.saved + tally.failures.total()
-        bar.total = max(bar.total, done)  # The estimate leaves out escalations.
+        bar.total = max(answers, done)  # The estimate leaves out escalations.
         if tally.charges.dollars:
             bar.set_postfix_str(format_dollars(tally.charges.dollars), refresh=False)
         bar.update(done - bar.n)
