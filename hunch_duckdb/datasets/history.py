@@ -9,7 +9,7 @@ import json
 import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -99,7 +99,7 @@ class History:
     def save(self) -> None:
         for each in self._judgments.values():
             # A spec without `on_change` must still run where the store is read-only.
-            with suppress(HunchError if each.mode == "reask" else ()):
+            with suppress(HunchError) if each.mode == "reask" else nullcontext():
                 each.save(self._allow_change)
 
 

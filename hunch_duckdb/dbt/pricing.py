@@ -82,8 +82,9 @@ class Pricing(Invocation):
                 caveat = "hooks and SQL headers are not run, so it may need more"
                 prices.append(ModelCost(model, self._dry_run.estimates, caveat))
             elif model.id in paying:
-                caveats = filter(None, [self._caveat(reads_incomplete), is_frozen(model) and FROZEN_ADVICE])
-                prices.append(ModelCost(model, self._dry_run.estimates, "; ".join(caveats) or None))
+                caveats = [self._caveat(reads_incomplete), FROZEN_ADVICE if is_frozen(model) else None]
+                said = "; ".join(filter(None, caveats))
+                prices.append(ModelCost(model, self._dry_run.estimates, said or None))
             elif model.selected and model.sql is None:
                 prices.append(ModelCost(model, caveat="a Python model cannot be priced"))
             if reads_incomplete or self._dry_run.incomplete:

@@ -178,8 +178,8 @@ class Pipeline:
         if judgment.calibration:
             # This comes after escalation, so that calibrating never changes what is asked here.
             decisions = corrected(decisions, judgment.calibration, row_numbers(states, reached), path_p)
-        for name, kept in earlier.items():
-            decisions[name] = decisions[name].overridden(~kept.unanswered, kept)
+        for name, standing in earlier.items():
+            decisions[name] = decisions[name].overridden(~standing.unanswered, standing)
         if blocked.any() and estimating:
             run.on_missing.note_upper_bound(judgment.name, judgment.spec.model)
         elif blocked.any():

@@ -95,7 +95,8 @@ def test_what_one_machine_bought_before_it_failed_is_not_bought_again(engine, bu
 
 def test_programs_that_run_at_once_and_push_on_exit_lose_nothing(engine, bucket, on):
     program = """
-import sys, duckdb, hunch_duckdb
+import sys, duckdb, hunch_duckdb, hunch_duckdb.remote.tally
+hunch_duckdb.remote.tally._REPORT_EVERY_SECONDS = 600  # A busy machine would print its progress.
 con = duckdb.connect()
 hunch_duckdb.register(con, "t.yml", store=f"{sys.argv[1]}/store.duckdb")
 con.sql(f"select t(body) from 'rows.csv' where id[2:]::int % 2 = {sys.argv[1]}").fetchall()
