@@ -114,9 +114,6 @@ class JournalFile(LockedFile):
         except FileNotFoundError:
             return False
 
-    def sync(self) -> None:
-        os.fsync(self._stream.fileno())
-
     def release(self) -> None:
         self._stream.close()
         super().release()
