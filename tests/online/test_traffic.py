@@ -74,6 +74,15 @@ def test_logged_rows_are_redacted_private_and_find_their_stored_answers(engine, 
     assert len(engine.calls) == 4
 
 
+def test_a_field_whose_name_marks_a_secret_reaches_neither_the_log_nor_a_shadow(engine, log):
+    live = spec(key="session_id", redact=["secrets"])
+    secret = {"password": "hunter2", "X-Api-Key": "a1b2c3d4", "Cookie": "sid=9f8e7d", "token": 'a "b" c'}
+    plain = {"body": "Help", "session_id": "s-1001", "max_tokens": "4096", "has_password": "true"}
+    judge(live, plain | secret, shadow=spec(state=["body", "password"]))
+    assert logged(log) == [plain | dict.fromkeys(secret, "[SECRET]")]
+    assert engine.calls[-1].state == {"body": "Help", "password": "[SECRET]"}
+
+
 def test_verdicts_on_traffic_are_gold_for_it_alone(engine, tmp_path):
     (tmp_path / "rows.csv").write_text("body,g\n" + "".join(f"own {n} p=0.9,yes\n" for n in range(4)))
     questions, tests = {"urgent": URGENT | {"gold": "g"}}, {"urgent": {"min_accuracy": 0.9}}
