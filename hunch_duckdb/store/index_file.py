@@ -1,4 +1,4 @@
-"""An index saved beside the store, which the next process maps into memory instead of reading the table.
+"""An index saved beside the store, which the next process loads instead of reading the table.
 
 It is only a cache. Its name holds the store's history, so it is never found after a prune or an outside
 change.
@@ -21,6 +21,8 @@ _FORMAT = 1
 """Raise this when `Segment` or a summary of an answer changes."""
 _MOST_FILES = 32
 _SPARE_BYTES = 64 << 20
+_MAPPED_FROM_BYTES = 16 << 20
+"""A smaller file is read, because a process dies if a backup is copied over a file that it has mapped."""
 
 
 class SavedIndex(NamedTuple):
@@ -39,7 +41,9 @@ class IndexFile:
 
     def load(self, history: str) -> SavedIndex | None:
         try:
-            file = pa.ipc.open_file(pa.memory_map(str(self._path(history))))
+            path = self._path(history)
+            opener = pa.OSFile if path.stat().st_size < _MAPPED_FROM_BYTES else pa.memory_map
+            file = pa.ipc.open_file(opener(str(path)))
             arrays = (column.values.to_numpy() for column in file.get_batch(0).columns)
         except (OSError, pa.ArrowException):
             return None

@@ -1,11 +1,13 @@
 import shutil
 
 import duckdb
+import numpy as np
 import pytest
 
 from hunch_duckdb import judge, load, register
 from hunch_duckdb.store import index_file, reader, store
-from hunch_duckdb.store.database import Database
+from hunch_duckdb.store.database import Database, Version
+from hunch_duckdb.store.index import Keys, Segment
 from hunch_duckdb.store.transfer import prune
 from tests.specs import THREE, URGENT, judge_rows, spec
 
@@ -105,3 +107,11 @@ def test_only_the_newest_are_kept(engine, monkeypatch, store_path):
         fill(2, asked=(asked := spec(questions={"q": URGENT | {"instructions": wording}})))
         read_anew(2, asked)
     assert len(saved(store_path)) == 2
+
+
+def test_overwriting_it_does_not_change_what_a_process_has_loaded(store_path):
+    file, keys = index_file.IndexFile(Database(store_path), "n"), Keys(np.arange(3), np.arange(3))
+    file.save(index_file.SavedIndex((Segment.of(keys, {"q": np.ones((3, 1))}),), Version("h", "s", "w"), 1))
+    [segment], [path] = file.load("h").segments, saved(store_path)
+    path.write_bytes(bytes(path.stat().st_size))
+    assert segment.values["q"].tolist() == [[1.0]] * 3
