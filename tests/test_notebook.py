@@ -16,3 +16,6 @@ def test_the_example_runs_in_a_kernel_and_shows_tables_and_charts():
     assert tested["text/html"].count('<img src="data:image/svg') == 2
     assert "significantly better" in changed["text/markdown"]
     assert "The first 10 of 300 rows" in rows["text/html"]
+    assert not [
+        e.text for c in notebook.cells for e in c.get("outputs", ()) if "Warning" in e.get("text", "")
+    ]

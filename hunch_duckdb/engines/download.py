@@ -2,11 +2,15 @@
 
 import hashlib
 import logging
+import warnings
 from pathlib import Path
 
 from hunch_duckdb.errors import EngineError
 
 log = logging.getLogger("hunch")
+
+# Importing the Hub's client warns in a notebook that lacks ipywidgets, although its bar works without them.
+warnings.filterwarnings("ignore", "IProgress not found", module=r"tqdm\.")
 
 
 def sha256_of(path: Path) -> str:
