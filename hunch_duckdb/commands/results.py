@@ -12,12 +12,21 @@ from hunch_duckdb.datasets.output import answer_table
 from hunch_duckdb.display import counted, printable
 from hunch_duckdb.errors import ArgumentError
 from hunch_duckdb.pipeline.loading import PathInput
-from hunch_duckdb.pipeline.missing import Collect, Refuse
+from hunch_duckdb.pipeline.missing import Collect, Fetch, Refuse, Requests
 from hunch_duckdb.pipeline.pipeline import Pipeline
-from hunch_duckdb.pipeline.run import OnError
+from hunch_duckdb.pipeline.resolver import Resolver
+from hunch_duckdb.pipeline.run import OnError, Run
+from hunch_duckdb.pipeline.state import States
 from hunch_duckdb.spec.loading import SpecInput
 
 _SHOWN = 10
+
+
+class _LeaveEmpty(Collect):
+    """As under `Refuse`, a free engine still answers."""
+
+    def handle(self, resolver: Resolver, states: States, requests: Requests, run: Run) -> bool:
+        return (super() if resolver.engine.remote else Fetch()).handle(resolver, states, requests, run)
 
 
 class Rows(Sequence[dict[str, Any]]):
@@ -78,6 +87,8 @@ def results(
     dataset, *others = session.datasets()
     if others:
         raise ArgumentError("These judgments read different rows, so they cannot share a table. Give a node.")
-    on_missing = Collect("its answer is not stored") if on_error == "null" else Refuse("Call run() first.")
+    on_missing = (
+        _LeaveEmpty("its answer is not stored") if on_error == "null" else Refuse("Call run() first.")
+    )
     with session.running() as run:
         return Rows(answer_table(dataset, replace(run, on_missing=on_missing), History([dataset], model)))

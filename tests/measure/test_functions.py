@@ -27,6 +27,7 @@ def test_run_pays_and_results_only_reads_and_neither_prints(work, engine, capfd)
     with pytest.raises(BudgetError, match="Call run"):
         results("t.yml")
     assert [row["urgent"] for row in results("t.yml", on_error="null")] == [None, None]
+    assert all(row["urgent"] for row in results("t.yml", model="local:minilm", on_error="null"))
     with pytest.raises(BudgetError, match="max_cost"):
         run("t.yml", max_cost=0)
     assert engine.calls == []
