@@ -90,7 +90,7 @@ def open_datasets(
         origins = {(origin_of(root, source), root.key, root.spec.view) for root in roots}
         origin, key, view = next(iter(origins))
         if origin is None or len(origins) > 1:
-            fix = "its branches need one source and key." if origin else "add a `source`, or pass --source."
+            fix = "its branches need one source and key." if origin else "give it or this run a `source`."
             raise SpecError([Problem(judgment.label, None, f"{judgment.name} has no rows to read: {fix}")])
         if is_traffic(origin.source):
             origin = completed(origin, judgment, pipeline)

@@ -57,7 +57,7 @@ def chosen_output(datasets: Sequence[Dataset], written: str) -> Output:
     """The source's columns and the answers, in a CSV, TSV or Parquet file, or `file.duckdb:table`."""
     if len(datasets) > 1:
         raise HunchError(
-            "These judgments read different rows, so they cannot share a table. Choose one with --node."
+            "These judgments read different rows, so they cannot share a table. Choose one as the `node`."
         )
     [dataset] = datasets
     project, store = dataset.pipeline.project, dataset.pipeline.store

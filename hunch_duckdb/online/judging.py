@@ -118,8 +118,8 @@ def _is_setting(name: str, value: object, project: Project, row: Mapping[str, An
     if name == "log":
         if name not in project.columns and not (value is None or isinstance(value, bool)):
             background.get().warn(
-                f"judge() takes True or False as `log`, so a {type(value).__name__} counts as a field, and "
-                "turns no logging on."
+                f"judge() takes True or False as `log`, not {type(value).__name__}. "
+                "It counts as a field, and turns no logging on."
             )
         return isinstance(value, bool) and (name not in project.columns or name in row)
     if name not in project.columns:

@@ -42,9 +42,10 @@ def _rows(location: Location, key: str | None) -> Iterator[dict[str, str]]:
     if is_empty:
         others = [each.judgment for each in log.summary()]
         advice = (
-            f'It has rows for {", ".join(others)}: choose with --node, or --source "traffic({others[0]})".'
+            f'It has rows for {", ".join(others)}: choose a `node`, or the source "traffic({others[0]})".'
             if others
-            else "Rows are logged by judge(..., log=True), beside the store that it uses."
+            else "Rows are logged by judge(..., log=True), beside the store that it uses. "
+            f'If that is another one, read the source "traffic(STORE:{names[0]})".'
         )
         raise SourceError(f"No traffic is logged for {', '.join(names)} in {log.path}. {advice}")
 
