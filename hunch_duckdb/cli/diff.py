@@ -68,16 +68,16 @@ def command(
             "Say what to compare with: --against git:REF, --against PATH or --model MODEL."
         )
     diff = diff_session(session, against or None, limit=limit, max_drop=max_drop, gold_only=gold_only)
-    add_step_summary(as_markdown(diff))
+    add_step_summary(markdown := as_markdown(diff, diff.source))
     if style == "text":
-        show([*as_terminal(diff), f"{session.tally}."])
+        show([*as_terminal(diff, diff.source), f"{session.tally}."])
         say_wrapped(
             conclusion(diff),
             color="red" if diff.regressed or diff.drop_ruled_out is False else None,
             bold=True,
         )
     else:
-        say(as_markdown(diff) if style == "markdown" else json.dumps(asdict(diff), indent=2))
+        say(markdown if style == "markdown" else json.dumps(asdict(diff), indent=2))
         complain(f"{session.tally}.")
     failed = not diff.passed if fail_on_regression else diff.drop_ruled_out is False
     raise SystemExit(1 if failed else 0)

@@ -26,6 +26,8 @@ log = logging.getLogger("hunch")
 @dataclass(repr=False)
 class DiffResult(ProjectDiff):
     cost: float
+    source: str | None
+    """What replaced the spec's own source, if anything did."""
 
     @property
     def passed(self) -> bool:
@@ -39,10 +41,10 @@ class DiffResult(ProjectDiff):
         return f"<{as_line(self)}>"
 
     def __str__(self) -> str:
-        return plain([*as_terminal(self), conclusion(self)])
+        return plain([*as_terminal(self, self.source), conclusion(self)])
 
     def _repr_markdown_(self) -> str:
-        return as_markdown(self)
+        return as_markdown(self, self.source)
 
 
 def diff(
@@ -95,7 +97,7 @@ def diff_session(
         found = diff_datasets(
             datasets, old, new, run, against=name, limit=limit, max_drop=max_drop, gold_only=gold_only
         )
-    return DiffResult(**vars(found), cost=session.tally.charges.dollars)
+    return DiffResult(**vars(found), cost=session.tally.charges.dollars, source=session.source)
 
 
 def open_against(session: Session, against: SpecInput | Pipeline) -> Project | None:

@@ -23,6 +23,7 @@ from hunch_duckdb.remote.budget import Budget
 from hunch_duckdb.reporting.test import as_line, as_terminal
 from hunch_duckdb.reporting.text import plain
 from hunch_duckdb.reporting.wording import conclusion
+from hunch_duckdb.sources.location import is_traffic
 from hunch_duckdb.spec.loading import SpecInput
 
 
@@ -87,7 +88,9 @@ def score_session(session: Session, *, receipt: bool) -> TestResult:
     used = replace(given, model=given.model or settings.model, sample=given.sample or settings.sample)
     if receipt and not path:
         raise ArgumentError("A receipt goes beside the spec's file, and this spec has none; nothing asked.")
-    if beside := receipt_path(path, used.model) if receipt and path else None:
+    # The traffic's numbers must not replace those that were committed for the spec's own rows.
+    variant = " ".join(filter(None, [used.model, is_traffic(used.source) and "traffic"]))
+    if beside := receipt_path(path, variant) if receipt and path else None:
         refuse_to_overwrite(beside, RECEIPT_MARK)
     with session.running() as run:
         results = score_datasets(datasets, run, path, used)

@@ -14,7 +14,7 @@ from hunch_duckdb.measure.diff_results import (
     QuestionDiff,
 )
 from hunch_duckdb.reporting.text import WIDTH, Lines, markdown, markdown_table, wrapped
-from hunch_duckdb.reporting.wording import lapse_notes, row_counts, state_text
+from hunch_duckdb.reporting.wording import lapse_notes, row_counts, source_notes, state_text
 
 _COLORS = {"fixed": "green", "broken": "red", None: None}
 
@@ -72,7 +72,7 @@ def _findings(question: ChangedQuestion) -> Iterator[tuple[str, str]]:
 
 
 def _drop(drop: Drop) -> str:
-    limit = f"{100 * drop.limit:g} points"
+    limit = f"{100 * drop.limit:g} point{'s' * (drop.limit != 0.01)}"
     if drop.high is None:
         return f"more than {limit} is not ruled out: {drop.reason}. Add gold with `hunch review`."
     bound = f"at most {100 * drop.high:.1f} points with 95% confidence"
@@ -144,7 +144,7 @@ def _heading(name: str, judgment: JudgmentDiff, escape: Callable[[str], str] = s
     return f"{escape(name)} on {models}: {row_counts(judgment.rows, judgment.learned_from)}"
 
 
-def as_terminal(diff: ProjectDiff) -> Lines:
+def as_terminal(diff: ProjectDiff, source: str | None) -> Lines:
     yield from (wrapped(names, f"{title}: ") for title, names in _names(diff))
     for name, judgment in diff.judgments.items():
         yield wrapped(_heading(name, judgment), bold=True)
@@ -164,6 +164,7 @@ def as_terminal(diff: ProjectDiff) -> Lines:
         yield ""
     for exposure, owner, through, rows in map(_exposure_cells, diff.exposures):
         yield wrapped(f"{exposure}, through {owner}: {through} ({rows})", "Affects ")
+    yield from source_notes(source)
 
 
 def _change_lines(question: ChangedQuestion) -> Lines:
@@ -188,8 +189,9 @@ def as_line(diff: ProjectDiff) -> str:
     return one_line(" ".join([conclusion(diff), *changes]), 2000)
 
 
-def as_markdown(diff: ProjectDiff) -> str:
+def as_markdown(diff: ProjectDiff, source: str | None) -> str:
     blocks = [f"### hunch diff against {markdown(diff.against)}", conclusion(diff, markdown)]
+    blocks += source_notes(source)
     blocks += [f"{title}: {markdown(names)}" for title, names in _names(diff)]
     for name, judgment in diff.judgments.items():
         blocks.append(f"#### {_heading(name, judgment, markdown)}")

@@ -46,6 +46,7 @@ def as_terminal(results: ProjectResult) -> Lines:
             heading = f"examples ({len(examples) - len(failed):,} of {len(examples):,} pass)"
             yield from ("", Styled(heading, bold=True), *_outcomes(failed))
         yield ""
+    yield from wording.source_notes(results.options.source)
 
 
 def _outcomes(outcomes: Iterable[Outcome]) -> Lines:
@@ -113,7 +114,7 @@ def as_line(results: ProjectResult) -> str:
 
 
 def as_markdown(results: ProjectResult) -> str:
-    blocks = ["### hunch test", wording.conclusion(results)]
+    blocks = ["### hunch test", wording.conclusion(results), *wording.source_notes(results.options.source)]
     for name, judgment in results.judgments.items():
         blocks += [
             f"Judgment **{markdown(name)}** on {markdown(judgment.model)}: {wording.coverage(judgment)}",

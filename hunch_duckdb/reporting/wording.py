@@ -73,6 +73,14 @@ def type_and_gold(question: QuestionResult) -> str:
     return _with_counts(f"{kind}, {counted(gold.rows, 'row')} with gold", reviews)
 
 
+def source_notes(source: str | None) -> Iterator[str]:
+    """Without the option, a suggested command would review or fit to the spec's own rows."""
+    if source == "traffic()":
+        yield "These rows are logged traffic, so add `--traffic` to any suggested command."
+    elif source:
+        yield "These rows are from `--source`, so add that to any suggested command."
+
+
 def lapse_notes(lapsed: int, without_row: int) -> Iterator[str]:
     if lapsed:
         verdicts = counted(lapsed, "verdict")

@@ -103,6 +103,16 @@ def test_verdicts_on_traffic_are_gold_for_it_alone(engine, tmp_path):
     assert "not both" in hunch("test", path, "--traffic", "--source", "x.csv", code=2)
 
 
+def test_reports_and_receipts_of_traffic_are_told_from_those_of_the_source(engine, tmp_path):
+    (tmp_path / "rows.csv").write_text("body\nown\n")
+    path = write_spec(tmp_path, source="rows.csv")
+    judge(path, body="live", log=True)
+    own, live = (hunch_duckdb.test(path, receipt=True, traffic=each) for each in (False, True))
+    assert (own.receipt.name, live.receipt.name) == ("t.results.json", "t.results__traffic.json")
+    assert ["add `--traffic`" in str(each) for each in (own, live)] == [False, True]
+    assert "from `--source`" in str(hunch_duckdb.diff(path, against=path, source=tmp_path / "rows.csv"))
+
+
 def test_each_root_of_a_folder_reads_its_own_rows_from_the_store_that_was_used(engine, tmp_path):
     masked = spec(judgment="a", key="body", state=["body", "to"], redact=["emails"])
     project = load([masked, spec(judgment="b", state="title")], store=tmp_path / "own.duckdb")
