@@ -242,6 +242,9 @@ class _Comparison:
             for each in filter(None, (subject, subject.lapsed))
         )
         drop = min((measured(*each) for each in samples), key=lambda each: each.ruled_out)
+        lacking = subject.strata_without_gold(db.macros, table, random=True)
+        if lacking and db.query(lacking)[0]["names"]:  # The gold says nothing of those rows.
+            return measured(table, {**subject.arguments, "gold": None})
         if subject.sampling and not drop.ruled_out:
             # The sample's weights are for gold, so the bound from the flips of all rows needs the plain ones.
             by_flips = measured(table, {**subject.arguments, "gold": None})

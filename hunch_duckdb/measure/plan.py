@@ -54,6 +54,10 @@ class Subject:
     """On a `lapsed` subject, the SQL for whether a row has a lapsed verdict."""
     spread: str | None = None
     """With `weights`, how many asked rows of its stratum a row with gold stands for."""
+    key_spread: str | None = None
+    """The same for a row in the answer key, in an estimate from reviews."""
+    strata: tuple[str, str] | None = None
+    """With `weights`, a row's stratum, and an answer that is NULL unless the row was asked."""
     sampling: Mapping[str, Any] | None = None
     """The arguments of `_random_sample`, or None if all of its gold is one random sample."""
     segments: Mapping[str, str] = field(default_factory=dict)
@@ -89,7 +93,16 @@ class Subject:
     @property
     def estimate_arguments(self) -> Mapping[str, Any]:
         """`estimated_accuracy` takes the answer key and the verdicts as separate arguments."""
-        return {**self.arguments, "gold": self.answer_key, "review": self.review, "key": self.row_id}
+        given = {"gold": self.answer_key, "review": self.review, "key": self.row_id}
+        if self.key_spread:
+            given["weight"] = f"{self.arguments['weight']} * {self.key_spread}"
+        return {**self.arguments, **given}
+
+    def strata_without_gold(self, macros: Macros, relation: str, *, random: bool) -> str | None:
+        """With `weights`, a query for their `names`. With `random`, only the key and audits count as gold."""
+        gold, weight = self.arguments["gold"], self.arguments["weight"]
+        given = (self.answer_key, gold, weight, self.review if random else None)
+        return macros.render("_strata_without_gold", relation, *self.strata, *given) if self.strata else None
 
 
 def plan_subjects(judgment: Judgment, mapping: ColumnMap, macros: Macros) -> list[Subject]:
@@ -174,6 +187,10 @@ class _Planner:
             subject,
             spread=self._stratum
             and self._macros.render("_spread", self._stratum, first, subject.arguments["gold"]),
+            key_spread=self._stratum
+            and subject.review
+            and self._macros.render("_key_spread", self._stratum, first, subject.answer_key, subject.review),
+            strata=(self._stratum, first) if self._stratum else None,
             sampling=subject.sampling if subject.type == "metric" else self._sampling(subject),
             segments={by: self._segment(by) for by in columns},
             baseline=self._baseline(subject.name),

@@ -7,6 +7,53 @@
 {%- endmacro %}
 
 
+{# Until the rows outside the answer key are audited, a keyed row also stands for those of its stratum without gold. #}
+{% macro _key_spread(stratum, answer, answer_key, review) -%}
+    {%- set asked, keyed = answer ~ " is not null", hunch._cell(answer_key) ~ " is not null" -%}
+    if(
+        {{ keyed }} and count(*) filter ({{ asked }} and not {{ keyed }} and lower(({{ review }}).kind) = 'audit') over () = 0,
+        count(*) filter ({{ asked }} and ({{ keyed }} or ({{ review }}).label is null)) over (partition by {{ stratum }})
+            / greatest(1, count(*) filter ({{ asked }} and {{ keyed }}) over (partition by {{ stratum }})),
+        1
+    )
+{%- endmacro %}
+
+
+{# The `names` of the strata that no row stands for, or NULL. With `review`, only the key and audits can. #}
+{% macro _strata_without_gold(relation, stratum, answer, answer_key, gold, weight, review=none) -%}
+select string_agg(_stratum, ', ' order by _stratum) as names
+from (
+    select _stratum
+    from (
+        select
+            {{ stratum }} as _stratum,
+            {{ answer }} is not null and {{ weight }} > 0 as _counts,
+            {{ hunch._cell(gold) }} is not null as _has_gold,
+            {{ hunch._cell(answer_key) ~ " is not null or lower((" ~ review ~ ").kind) = 'audit'" if review else "true" }} as _stands
+        from {{ relation }}
+    )
+    where _counts
+    group by _stratum
+    having count(*) filter (_has_gold and _stands) = 0 and not bool_and(_has_gold)
+)
+{%- endmacro %}
+
+
+{# The row of `checked`, which fails if it speaks for only some of the strata in the spec's `weights`. #}
+{% macro _every_stratum(checked, without_gold, spec) -%}
+select * exclude (names, lacks) replace (
+    passed and not lacks as passed,
+    if(lacks, "check" || ' cannot be measured: ' || reason || {{ hunch._remedy("", 0, spec, "") }}, message) as message
+)
+from (
+    select
+        * replace (if(passed and names is not null, 'no row has random gold in ' || {{ hunch._shown("names") }} || ', which `weights` counts', reason) as reason),
+        passed and names is not null as lacks
+    from ({{ checked }}), ({{ without_gold }})
+)
+{%- endmacro %}
+
+
 {#
     The relation, with `_is_drawn` on the rows that are a random sample, and `_spread`, which multiplies their weights.
 

@@ -74,6 +74,33 @@ def test_weights_bring_the_rows_with_gold_to_the_population(work):
     assert "from 90.0% to 90.0%" in work.hunch("diff", "--against", "old/t.yml").output
 
 
+def test_one_verdict_does_not_undo_the_weights_of_a_partial_key(work):
+    work.rows([*in_language("de", WRONG * 5 + [("p=0.9", "")] * 80), *in_language("en", RIGHT * 5)], COLUMNS)
+    work.spec(
+        weights={"by": "lang", "population": {"de": 0.5, "en": 0.5}}, tests={"urgent": {"min_accuracy": 0.8}}
+    )
+    line = verdict_line(1, {"body": "p=0.9 (row 1)"}, "key_right", "no", "disputed")
+    (work.folder / "t.reviews.csv").write_text(HEADER + line)
+    assert "FAIL min_accuracy: 0.5 is below" in flat(work.hunch("test"))
+
+
+def test_a_weighted_group_without_gold_passes_no_check_and_no_gate(work, engine):
+    work.rows([*in_language("de", [("p=0.9", "")] * 10), *in_language("en", RIGHT * 30)], COLUMNS)
+    weights, tests = {"by": "lang", "population": {"de": 0.9, "en": 0.1}}, {"urgent": {"min_accuracy": 0.8}}
+    work.spec(weights=weights, tests=tests)
+    assert "no row has random gold in de, which `weights` counts. Add gold" in flat(
+        done := work.hunch("test")
+    )
+    assert done.exit_code == 1
+    work.spec("old", source="../rows.csv")
+    work.spec(weights=weights, questions={"urgent": GOLDEN_URGENT | {"instructions": "Now?"}})
+    before = engine.odds
+    engine.odds = lambda text, question: 0.1 if int(text.split()[-1][:-1]) <= 10 else before(text, question)
+    assert work.hunch("diff", "--against", "old/t.yml", "--max-drop", "0.3").exit_code == 1
+    work.spec(weights={"by": "lang", "population": {"de": 0, "en": 1}}, tests=tests)
+    assert work.hunch("test").exit_code == 0
+
+
 def test_an_outgrown_audit_vouches_for_no_segment(work):
     work.rows([("p=0.9", "")] * 40)
     work.spec(tests={"urgent": {"min_accuracy": 0.8, "by": "urgent"}})
