@@ -207,5 +207,25 @@ def test_the_model_sees_the_last_typed_request_and_no_secrets(reason, event, eng
     assert reason(event("ls p=0", transcript_path=str(tmp_path / "not-yet.jsonl"))) is None
 
 
+def test_the_guard_and_traces_share_an_answer(reason, event, engine, project, tmp_path):
+    def entry(kind, content, **marks):
+        record = {"type": kind, "sessionId": "s", "cwd": "/srv/shop", "message": {"content": content}}
+        return json.dumps(record | marks)
+
+    call = {"type": "tool_use", "name": "Bash", "input": {"command": "ls p=0", "description": "Do it"}}
+    lines = [
+        entry("user", "<system-reminder>Be brief.</system-reminder>\nTidy up \ud83d\n"),
+        entry("user", "[Request interrupted by user]"),
+        entry("user", "<command-name>/model</command-name>"),
+        entry("user", "The build ended.", origin={"kind": "task-notification"}),
+        entry("assistant", [call]),
+    ]
+    (transcript := tmp_path / "s.jsonl").write_text("\n".join(lines))
+    assert reason(event("ls p=0", transcript_path=str(transcript))) is None
+    edit_spec(project, "source: commands.csv", f"view: commands\nsource: traces({transcript})")
+    assert hunch_duckdb.run(project / protocol.SPEC).rows == 1
+    assert [call.state["request"] for call in engine.calls] == ["Tidy up \ufffd"]
+
+
 def test_a_command_of_the_monitor_tool_is_judged(reason, event, engine):
     assert "destroys: yes" in reason(event("rm -rf data # p=0.99", tool_name="Monitor"))

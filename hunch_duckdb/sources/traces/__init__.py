@@ -1,6 +1,7 @@
 """Reads coding agents' session files as rows. Each file's format is told from its content."""
 
 import json
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -15,7 +16,7 @@ from hunch_duckdb.sources.file import ReadOptions, SourceFile, batches_of_mappin
 from hunch_duckdb.sources.formats import Location
 from hunch_duckdb.sources.text import open_text
 from hunch_duckdb.sources.traces import claude_code, codex, cursor, genai, opencode
-from hunch_duckdb.sources.traces.session import Session
+from hunch_duckdb.sources.traces.session import Request, Session
 from hunch_duckdb.sources.traces.views import VIEWS, Row
 from hunch_duckdb.spec.models import MAX_CELL_BYTES
 
@@ -25,6 +26,7 @@ _DAMAGED = "damaged line{s} skipped"
 _UNKNOWN = "file{s} skipped that held no session"
 _SUBAGENTS = "file{s} skipped that held only a subagent's or Claude Code's own messages"
 _TOO_LARGE = f"row{{s}} skipped with a cell over {MAX_CELL_BYTES >> 20} MB"
+_TAIL_BYTES = 8_000_000
 _HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
@@ -74,9 +76,36 @@ def read_rows(locations: Sequence[Location], options: ReadOptions) -> Iterator[S
     )
 
 
-def _storable(row: Row) -> Row | None:
+def last_request(transcript: Path) -> str:
+    """The `request` that the `commands` view will give to the next command in a transcript of Claude Code.
+
+    Only the end is read. The file is still being written, so it may be absent or end in half a line.
+    """
+    try:
+        with transcript.open("rb") as stream:
+            stream.seek(max(0, stream.seek(0, os.SEEK_END) - _TAIL_BYTES))
+            lines = stream.readlines()
+    except FileNotFoundError:
+        return ""
+    for line in reversed(lines):
+        try:
+            record = _parsed(line.decode(errors="replace"))
+        except (ValueError, RecursionError):
+            continue
+        [session] = claude_code.sessions([record], transcript, Counter())
+        for each in session.events:
+            if isinstance(each, Request) and not each.is_interruption:
+                return _mended(each.text)
+    return ""
+
+
+def _mended(text: str) -> str:
     """Agents cut text in the middle of an emoji, and nobody can be asked to repair a session's file."""
-    cells = tuple(cell if cell.isascii() else _HALF_A_CHARACTER.sub("\ufffd", cell) for cell in row)
+    return text if text.isascii() else _HALF_A_CHARACTER.sub("\ufffd", text)
+
+
+def _storable(row: Row) -> Row | None:
+    cells = tuple(map(_mended, row))
     if max(map(len, cells)) > MAX_CELL_BYTES // 4 and any(len(c.encode()) > MAX_CELL_BYTES for c in cells):
         return None
     return cells
