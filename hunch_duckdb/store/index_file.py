@@ -21,8 +21,6 @@ _FORMAT = 1
 """Raise this when `Segment` or a summary of an answer changes."""
 _MOST_FILES = 32
 _SPARE_BYTES = 64 << 20
-_MAPPED_FROM_BYTES = 16 << 20
-"""A smaller file is read, because a process dies if a backup is copied over a file that it has mapped."""
 
 
 class SavedIndex(NamedTuple):
@@ -41,10 +39,10 @@ class IndexFile:
 
     def load(self, history: str) -> SavedIndex | None:
         try:
-            path = self._path(history)
-            opener = pa.OSFile if path.stat().st_size < _MAPPED_FROM_BYTES else pa.memory_map
-            file = pa.ipc.open_file(opener(str(path)))
-            arrays = (column.values.to_numpy() for column in file.get_batch(0).columns)
+            # Not mapped into memory, because a backup copied over the file would then crash the process.
+            with pa.OSFile(str(self._path(history))) as stream:
+                file = pa.ipc.open_file(stream)
+                arrays = (column.values.to_numpy() for column in file.get_batch(0).columns)
         except (OSError, pa.ArrowException):
             return None
         version, last_batch, widths = json.loads(file.schema.metadata[b"hunch"])

@@ -90,18 +90,17 @@ class Reader:
 
     def _read_table(self, keys: Keys, version: Version) -> None:
         if self._changes.read_at is not None:
-            return self._read_new(self._index, self._changes, version)
-        saved = self._file.load(version.history)
-        if not (saved and saved.version == version):
-            if self._is_quicker_by_key(keys):
-                self._small_lookups += 1
-                with self._database.open() as connection:
-                    condition = f"state_high in ({', '.join(map(str, keys.high))})"
-                    return self._index.add(self._scan(connection, condition))
-            saved = self._brought_up_to_date(saved, version)
-        self._index.segments += saved.segments
-        self._changes.last_batch, self._changes.read_at = saved.last_batch, version
-        return None
+            self._read_new(self._index, self._changes, version)
+        elif self._is_quicker_by_key(keys):
+            self._small_lookups += 1
+            with self._database.open() as connection:
+                self._index.add(self._scan(connection, f"state_high in ({', '.join(map(str, keys.high))})"))
+        else:
+            saved = self._file.load(version.history)
+            if not (saved and saved.version == version):
+                saved = self._brought_up_to_date(saved, version)
+            self._index.segments += saved.segments
+            self._changes.last_batch, self._changes.read_at = saved.last_batch, version
 
     def _is_quicker_by_key(self, keys: Keys) -> bool:
         is_small = len(keys.high) <= _SMALL_LOOKUP_ROWS and self._small_lookups < _MOST_SMALL_LOOKUPS

@@ -51,9 +51,9 @@ class Writer:
         # Not under the lock, or every request in the process would wait for the disk.
         if journal := self._journal:
             # A journal that is gone has been moved into the tables.
-            with self._database.translating_errors(), suppress(FileNotFoundError):
-                with journal.path.open("r+b") as stream:
-                    os.fsync(stream.fileno())
+            gone = suppress(FileNotFoundError)
+            with self._database.translating_errors(), gone, journal.path.open("r+b") as stream:
+                os.fsync(stream.fileno())
 
     def checkpoint(self, *, wait: bool = True) -> None:
         """Move this process's journal, and any that others abandoned, into the tables."""
