@@ -2,14 +2,14 @@
 
 import logging
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import click
 
 from hunch_duckdb.display import printable
-from hunch_duckdb.reporting.text import Styled, table, wrapped
+from hunch_duckdb.reporting.text import Styled, wrapped
 
 if TYPE_CHECKING:
     from pathlib import Path  # Importing it would slow `hunch --help`.
@@ -46,10 +46,6 @@ def show(lines: Iterable[str | Styled]) -> None:
 
 def say_wrapped(text: str, first: str = "", *, color: str | None = None, bold: bool | None = None) -> None:
     show([wrapped(text, first, color=color, bold=bold)])
-
-
-def say_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, text_columns: int = 1) -> None:
-    show(table(header, rows, text_columns=text_columns))
 
 
 def shown_path(path: "Path") -> "Path":

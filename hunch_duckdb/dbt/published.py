@@ -1,7 +1,6 @@
 """Writes the files that `macros/models/published.sql` reads."""
 
 import json
-import os
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,7 +14,7 @@ from hunch_duckdb.dbt.settings import Settings
 from hunch_duckdb.engines.registry import engine_class
 from hunch_duckdb.engines.student.folder import MANIFEST, folder_of
 from hunch_duckdb.errors import HunchError
-from hunch_duckdb.files import digest, write_text, writing
+from hunch_duckdb.files import digest, drafting, write_text, writing
 from hunch_duckdb.measure.macros import Macros
 from hunch_duckdb.measure.reviews import reviews_path
 from hunch_duckdb.pipeline.batch import answer_type
@@ -91,17 +90,13 @@ class Published:
         if keep_others and file.exists():
             others = f"from read_parquet({literal(file)}) anti join fresh using (_hunch_high, _hunch_low)"
             rows = f"with fresh as materialized ({rows}) from fresh union all {others}"
-        draft = file.with_name(f".{os.urandom(4).hex()}.draft")
         with writing(file):
             try:
-                [(count,)] = self._cursor.execute(
-                    f"copy ({rows}) to {literal(draft)} ({_PARQUET})"
-                ).fetchall()
-                draft.replace(file)
+                with drafting(file) as draft:
+                    copy = f"copy ({rows}) to {literal(draft)} ({_PARQUET})"
+                    [(count,)] = self._cursor.execute(copy).fetchall()
             except duckdb.IOException as error:
                 raise HunchError(f"{file} cannot be published: {error}. The answers are saved.") from error
-            finally:
-                draft.unlink(missing_ok=True)
             self.write(name, about | {"file": file.name})
             for earlier in set(self.folder.glob(f"{name}.*.parquet")) - {file}:
                 earlier.unlink()
