@@ -9,7 +9,7 @@ import re
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
@@ -37,6 +37,7 @@ from hunch_duckdb.engines.settings import number_setting
 from hunch_duckdb.errors import EngineError
 from hunch_duckdb.process import PerProcess
 from hunch_duckdb.remote.billing import Billing
+from hunch_duckdb.remote.budget import Budget
 from hunch_duckdb.remote.pacing import Pacer
 
 MAX_REPLY_BYTES = 8_000_000
@@ -216,6 +217,8 @@ class Client:
         self.loop = asyncio.new_event_loop()
         self._servers: dict[tuple[str, int, float], Server] = {}
         self._meters: defaultdict[tuple[str, str], Meter] = defaultdict(Meter)
+        self.under_way: dict[asyncio.Task[None], tuple[Sequence[Budget], float]] = {}
+        """The caps and the worst case of each row that has begun, in the batches that are asked in rounds."""
         self._pid = os.getpid()
         threading.Thread(target=self.loop.run_forever, name="hunch-http", daemon=True).start()
         atexit.register(self._close)

@@ -62,8 +62,6 @@ class Sender:
         self._tasks: set[asyncio.Task[None]] = set()
         self._in_flight: set[asyncio.Task[Any] | None] = set()
         self._checking = asyncio.Lock()
-        self._under_way: dict[asyncio.Task[None], float] = {}
-        """The most that each row which has begun could cost, in a batch that is asked in rounds."""
         self._failed_rows = self._failures_in_a_row = 0
         self._last_failure = Reply(ReplyKind.TRANSIENT, False)
         self._stopped = False
@@ -100,7 +98,7 @@ class Sender:
 
     def _finished(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
-        self._under_way.pop(task, None)
+        self._client.under_way.pop(task, None)
         if not task.cancelled() and isinstance(error := task.exception(), Exception):
             self._stop(error)
 
@@ -108,11 +106,16 @@ class Sender:
         self._in_rounds = any(self._engine.rounds(each.prompts) for each in requests)
         for pending in requests:
             await self._wait_for_first_reply()
-            dollars = await self._wait_for_room(pending) if self._capped and self._in_rounds else 0
             await self._server.pacer.enter()
+            try:
+                dollars = await self._wait_for_room(pending) if self._capped and self._in_rounds else 0
+            except BaseException:
+                self._server.pacer.leave()
+                raise
             # A row keeps its place while it backs off, so an outage holds back the rows behind it.
             sending = self._spawn(self._ask(pending))
-            self._under_way[sending] = dollars
+            if dollars:
+                self._client.under_way[sending] = self._budgets, dollars
             sending.add_done_callback(lambda _: self._server.pacer.leave())
             if not self._meter.billing.known:
                 await asyncio.sleep(0)  # Lets the row start, so that the next one sees it in flight.
@@ -122,12 +125,17 @@ class Sender:
         planned = EncodedRequest.planned(self._engine, pending)
         while True:
             dollars = sum(self._worst_case(each).dollars for each in planned)
-            if not self._under_way:
+            if self._tasks.isdisjoint(self._client.under_way):
                 for budget in self._budgets:
                     budget.require(dollars)
-            if all(budget.could_cover(dollars + sum(self._under_way.values())) for budget in self._budgets):
+            if all(budget.could_cover(dollars + self._promised(budget)) for budget in self._budgets):
                 return dollars
             await asyncio.sleep(_POLL_SECONDS)
+
+    def _promised(self, budget: Budget) -> float:
+        """The most that the rows which have begun could cost this budget, in any batch of the process."""
+        rows = self._client.under_way.values()
+        return sum(dollars for budgets, dollars in rows if any(map(budget.shares_total_with, budgets)))
 
     async def _ask(self, pending: PendingRequest) -> None:
         if rounds := self._engine.rounds(pending.prompts):

@@ -1,12 +1,13 @@
 """A chat model weighs 20 options in a request, so a longer choice is asked in rounds."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
 import pytest
 
 from hunch_duckdb import judge, load, register
-from hunch_duckdb.errors import EngineError, RowError
+from hunch_duckdb.errors import BudgetError, EngineError, RowError
 from hunch_duckdb.pipeline import fetch
 from tests.loopback import chat_reply, error
 from tests.specs import TEAM, judge_rows, spec
@@ -67,6 +68,15 @@ def test_the_cap_holds_and_pays_for_no_unfinished_row(con, engine):
     assert 0.002 < len(engine.calls) * 15.6e-6 == pytest.approx(pipeline.budget.spent)
     assert pipeline.budget.spent <= 0.004
     assert len(engine.calls) == 6 * int(re.search(r"(\d+) new answers saved", str(stopped.value))[1])
+
+
+def test_threads_that_share_a_cap_pay_for_no_unfinished_row(engine):
+    engine.fault, engine.latency = believing({"o50": 1}), 0.002
+    pipeline = load(wide(77), max_cost=0.0018)
+    with ThreadPoolExecutor(24) as pool:
+        errors = [each.exception() for each in [pool.submit(judge, pipeline, body=f"{n}") for n in range(24)]]
+    assert {type(each) for each in errors} == {type(None), BudgetError}
+    assert len(engine.calls) == 6 * errors.count(None)
 
 
 def test_rows_that_have_begun_finish_when_too_many_others_fail(con, engine, monkeypatch):
