@@ -15,6 +15,7 @@ from hunch_duckdb.cli import main
 from hunch_duckdb.engines.plugin import installed_plugins
 from hunch_duckdb.errors import BudgetError, EngineError, RowError, SpecError
 from hunch_duckdb.remote import sender
+from hunch_duckdb.remote.client import shared_client
 from tests.loopback import KEY, Loopback, error
 from tests.specs import ANGER, TEAM, URGENT, judge_rows, spec, write_spec
 
@@ -44,6 +45,7 @@ def install(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.setattr(sender, "_back_off", no_wait)
     yield install
+    shared_client.get()._meters.clear()  # Plugins here share a name, and each bills in its own way.
     installed_plugins.cache_clear()
 
 
