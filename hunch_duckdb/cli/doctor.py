@@ -23,6 +23,7 @@ from hunch_duckdb.display import counted
 from hunch_duckdb.engines.plugin import Plugin, installed_plugins
 from hunch_duckdb.engines.registry import is_built_in
 from hunch_duckdb.engines.remote import RemoteEngine
+from hunch_duckdb.engines.settings import list_price
 from hunch_duckdb.errors import BudgetError, EngineError, HunchError, StoppedError, StoreError
 from hunch_duckdb.pipeline.checks import load_project
 from hunch_duckdb.pipeline.loading import pipeline_for
@@ -135,7 +136,7 @@ def _check_engine(pipeline: Pipeline, model: str, judgments: Sequence[Judgment],
         if not store_ok:
             yield note("It was not asked, because the store could not record the cost.")
             return
-    served = yield from _ask(pipeline, model, judgments[0].base)
+    served, dollars = yield from _ask(pipeline, model, judgments[0].base)
     if engine.remote and served:
         escalations = ((each, None if each.spec.model == model else model) for each in judgments)
         keys = [
@@ -147,6 +148,8 @@ def _check_engine(pipeline: Pipeline, model: str, judgments: Sequence[Judgment],
                 f"The stored answers came from {other!r:.100}, so a run that needs more will stop. Pin that "
                 "version in `model`, or remove them with `hunch store prune --model`."
             )
+    if engine.remote and not engine.price:
+        yield from _check_unpriced(engine, served, dollars)
 
 
 def _check_settings(engine: RemoteEngine, pipeline: Pipeline) -> Findings:
@@ -169,13 +172,24 @@ def _check_settings(engine: RemoteEngine, pipeline: Pipeline) -> Findings:
         yield ok(f"A million tokens cost {read} as input and {written} as output.")
     else:
         yield note(
-            f"The price is unknown, so no cap can hold. Set {engine.price_variable} to its dollars per "
-            "million tokens (0 if it is free)."
+            "The price is unknown, so a run with a cap of your own will ask nothing. Set "
+            f"{engine.price_variable} to its dollars per million tokens (0 if it is free)."
         )
 
 
-def _ask(pipeline: Pipeline, model: str, base: Path) -> Generator[Finding, None, str | None]:
-    """Gives the version that answered. A store of its own makes it ask every time, and keep only the cost."""
+def _check_unpriced(engine: RemoteEngine, served: str | None, dollars: float) -> Findings:
+    """Without a price, the default cap counts only the cost that each reply reveals."""
+    if not dollars:
+        yield note("Its reply reveals no cost either, so the default cap cannot protect you.")
+    elif served and (listed := list_price(engine.provider, served)):
+        yield note(
+            "Until you set a price, the default cap counts its replies at that model's list price. To use it "
+            f"for any cap, set {engine.price_variable}={listed.input * 1e6:g},{listed.output * 1e6:g}."
+        )
+
+
+def _ask(pipeline: Pipeline, model: str, base: Path) -> Generator[Finding, None, tuple[str | None, float]]:
+    """Gives the version that answered, and the cost. A store of its own makes it ask every time."""
     with TemporaryDirectory() as folder:
         store = Store(Path(folder, "store.duckdb"))
         test = Pipeline(load_project(_test_spec(model), base), store, pipeline.budget)
@@ -206,7 +220,7 @@ def _ask(pipeline: Pipeline, model: str, base: Path) -> Generator[Finding, None,
             f"It gives only {p_yes:.2f} that a rain forecast is about the weather.{cost} "
             "Measure it with `hunch test`."
         )
-    return served
+    return served, dollars
 
 
 def _dbt_project(base: Path) -> Path | None:

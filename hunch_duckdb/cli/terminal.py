@@ -61,7 +61,10 @@ class _Handler(logging.Handler):
 def log_to_terminal() -> Iterator[None]:
     log, handler = logging.getLogger("hunch"), _Handler(logging.WARNING)
     log.addHandler(handler)
+    # Importing dbt gives the root logger a handler, which would show each line again.
+    propagates, log.propagate = log.propagate, False
     try:
         yield
     finally:
+        log.propagate = propagates
         log.removeHandler(handler)

@@ -124,7 +124,7 @@ class Chat(RemoteEngine):
     def usage(self, reply: object) -> Usage | None:
         """A deployment or a gateway may answer with a dearer model than its name suggests."""
         usage, served = super().usage(reply), dig(reply, "model")
-        if not usage or usage.dollars is not None or not isinstance(served, str) or served == self.name:
+        if not usage or usage.dollars is not None or not isinstance(served, str):
             return usage
         if given_price(self.price_variable, 0) or not (listed := list_price(self.provider, served)):
             return usage

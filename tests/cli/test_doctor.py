@@ -68,6 +68,25 @@ def test_an_engine_that_cannot_answer_fails(fault, advice, engine, hunch):
     assert "running again" not in report
 
 
+@pytest.mark.parametrize(
+    ("deployment", "served", "advice"),
+    [
+        ("prod", "gpt-4o-2024-08-06", "set HUNCH_AZURE_PRICE=2.5,10."),
+        ("gpt-4o", "gpt-4o", "set HUNCH_AZURE_PRICE=2.5,10."),
+        ("prod", "prod", "the default cap cannot protect you"),
+    ],
+)
+def test_an_unpriced_deployment_is_told_which_caps_hold(
+    deployment, served, advice, engine, hunch, monkeypatch
+):
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", engine.url)
+    monkeypatch.setenv("AZURE_OPENAI_API_KEY", KEY)
+    engine.fault = lambda _, reply: reply.update(model=served)
+    report = hunch("doctor", "--model", f"azure:{deployment}")
+    assert "a cap of your own will ask nothing" in report
+    assert advice in report
+
+
 def test_a_version_that_has_moved_since_the_stored_answers_fails(engine, hunch, tmp_path):
     engine.fault = lambda call, reply: reply.update(model=f"jev-1.14.{min(call.number, 1)}")
     judge(path := write_spec(tmp_path, model="jev-1.14"), body="a")
@@ -92,3 +111,9 @@ def test_each_step_of_a_dbt_set_up_is_checked(engine, hunch, tmp_path, monkeypat
     assert "is not a folder" in hunch("doctor", path, code=1)
     profiles.write_text(profiles.read_text().replace("store:", "max_cots:"))
     assert "Did you mean 'max_cost'" in hunch("doctor", path, code=1)
+
+
+def test_a_warning_is_not_repeated_by_the_root_logger(engine, hunch, tmp_path, caplog):
+    path = write_spec(tmp_path, calibration="t.calibration.json")
+    assert "is calibrated for another engine" in hunch("doctor", path, "--model", "systemone:big")
+    assert not caplog.records
