@@ -47,6 +47,7 @@ def decide(pipeline: Pipeline, batch: Mapping[str, pa.Array], asking: Asking, **
         stops_on_ctrl_c=False,
         on_missing=asking,
         with_lead=True,
+        on_progress=lambda *_: None,
         **settings,
     )
     judged, project = pipeline.judge(batch, run), pipeline.project

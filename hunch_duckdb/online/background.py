@@ -153,7 +153,10 @@ class Background:
             with self._only_warning(f"The shadow {shadow.project.name} gave no answer."):
                 if not self._stopped.is_set():
                     batch = as_batch(texts_read(row, shadow.project))
-                    decide(shadow, batch, Asking(), cancelled=self._stopped.is_set)
+                    # A concurrency of their own keeps shadows out of the queue in which live rows wait.
+                    decide(
+                        shadow, batch, Asking(), cancelled=self._stopped.is_set, concurrency=_SHADOW_THREADS
+                    )
         finally:
             with self._changed:
                 self._shadows, self._shadow_size = self._shadows - 1, self._shadow_size - size

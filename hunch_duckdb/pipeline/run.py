@@ -57,7 +57,7 @@ class Run:
     node: str | None = None
     """The dbt node that the ledger charges."""
     concurrency: int | None = None
-    """This run's part of HUNCH_CONCURRENCY, when several processes share that total."""
+    """A limit below HUNCH_CONCURRENCY, as for one Spark task. Runs with one limit share a queue."""
     on_progress: Callable[[str, Tally], None] = log_progress
     stops_on_ctrl_c: bool = True
     """False in a server, whose own signal handler lets requests finish."""

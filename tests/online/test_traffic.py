@@ -160,6 +160,25 @@ def test_a_shadow_answers_afterwards_on_its_own_cap_and_makes_the_diff_free(engi
     assert "3 rows" in hunch("diff", candidate, "--against", path, "--traffic", "--max-cost", 0)
 
 
+def test_a_new_row_does_not_wait_behind_slow_shadows_on_the_same_server(engine):
+    released, live = threading.Event(), load(spec())
+
+    async def hold_shadows(call, _):
+        while "Can it wait?" in json.dumps(call.body) and not released.is_set():
+            await asyncio.sleep(0.01)
+
+    engine.fault = hold_shadows
+    for n in range(4):
+        judge(live, body=f"row {n}")
+    try:
+        for n in range(4):
+            judge(live, body=f"row {n}", shadow=spec(questions=REWORDED))
+        engine.wait_for(8)
+        assert asyncio.run(asyncio.wait_for(ajudge(live, body="new"), 10))
+    finally:
+        released.set()
+
+
 def test_a_shadow_that_fails_or_shares_a_cap_is_reported_once(engine, log, caplog, monkeypatch):
     monkeypatch.setattr(shadow, "DEFAULT_DOLLARS_A_DAY", 0)
     for n, candidate in enumerate(["absent.yml", spec(questions=REWORDED), spec(state="title")] * 2):
