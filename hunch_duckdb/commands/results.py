@@ -26,7 +26,8 @@ class _LeaveEmpty(Collect):
     """As under `Refuse`, a free engine still answers."""
 
     def handle(self, resolver: Resolver, states: States, requests: Requests, run: Run) -> bool:
-        return (super() if resolver.engine.remote else Fetch()).handle(resolver, states, requests, run)
+        handle = super().handle if resolver.engine.remote else Fetch().handle
+        return handle(resolver, states, requests, run)
 
 
 class Rows(Sequence[dict[str, Any]]):

@@ -89,7 +89,7 @@ def score_session(session: Session, *, receipt: bool) -> TestResult:
     if receipt and not path:
         raise ArgumentError("A receipt goes beside the spec's file, and this spec has none; nothing asked.")
     # The traffic's numbers must not replace those that were committed for the spec's own rows.
-    variant = " ".join(filter(None, [used.model, is_traffic(used.source) and "traffic"]))
+    variant = f"{used.model or ''} traffic" if is_traffic(used.source) else used.model
     if beside := receipt_path(path, variant) if receipt and path else None:
         refuse_to_overwrite(beside, RECEIPT_MARK)
     with session.running() as run:
