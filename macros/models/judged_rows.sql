@@ -87,7 +87,7 @@ candidates as (
 {% if copies -%}
 kept as (
     select left({{ fingerprint }}, 64) as _hunch_asked, any_value({{ answers }}) as {{ answers }}
-    from {{ this }}
+    from (select {{ hunch._upgraded(fingerprint, called["today"], answers_hash) }} as {{ fingerprint }}, {{ answers }} from {{ this }})
     where substr({{ fingerprint }}, 65) = {{ answers_hash }}
     group by all
 ),
@@ -154,6 +154,20 @@ from judged
                 {{ model.compiled_code }}
             ))
         {%- endif -%}
+    {%- endif -%}
+{% endmacro %}
+
+
+{#
+    SQL for a fingerprint in today's form. Those of 0.1.0 have 80 characters: 16 of the spec's version, 32 for the
+    arguments, and no hash of the answers. So they count only in a model with no `select` that could have edited those.
+#}
+{% macro _upgraded(fingerprint, today, answers_hash) %}
+    {%- if "-" in (today or "-") or "select" in (model.raw_code or "select") | lower -%}
+        {{ fingerprint }}
+    {%- else -%}
+        if(length({{ fingerprint }}) = 80 and starts_with({{ fingerprint }}, '{{ today[8:16] }}'),
+            '{{ today }}' || substr({{ fingerprint }}, 17, 32) || {{ answers_hash }}, {{ fingerprint }})
     {%- endif -%}
 {% endmacro %}
 

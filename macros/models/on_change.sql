@@ -7,8 +7,10 @@
     {%- if not is_table or var("hunch_allow_change", false) | string | lower == "true" or not load_relation(this) -%}
         {%- do return("") -%}
     {%- endif -%}
+    {#- The fingerprints of 0.1.0 have 80 characters, and start with the spec's version. -#}
+    {%- set start = "if(length(" ~ answers ~ "_fingerprint) = 80, '" ~ (today or "")[8:16] ~ "', '" ~ today ~ "')" -%}
     {%- set changed = run_query(
-        "select count(*) > 0 and not bool_or(starts_with(" ~ answers ~ "_fingerprint, '" ~ today ~ "'))"
+        "select count(*) > 0 and not bool_or(starts_with(" ~ answers ~ "_fingerprint, " ~ start ~ "))"
         ~ " from (from " ~ this ~ " union all by name select null::varchar as " ~ answers ~ "_fingerprint,"
         ~ " false as " ~ answers ~ "_stale) where " ~ answers ~ "_fingerprint is not null and " ~ answers ~ "_stale is not true"
     ).rows[0][0] -%}

@@ -81,3 +81,18 @@ def test_freeze_refuses_an_edit_until_it_is_allowed(project, engine):
     run(project, *only, "--vars", "{hunch_allow_change: true}")
     run(project, *only)
     assert project.query("select answers.urgent.label from kept_up where id = 1") == [("no",)]
+
+
+def test_a_table_that_0_1_0_built_is_not_paid_for_again(project, engine):
+    run(project, *KEPT)
+    arguments = "md5(to_json([subject, body])::varchar)"
+    # Another version of the spec judged the first row.
+    version = "rpad(if(id = 1, '', substr(answers_fingerprint, 9, 8)), 16, '0')"
+    project.query(
+        f"update kept_up set answers_fingerprint = {version} || {arguments} || md5('') returning id"
+    )
+    project.hunch("store", "prune", "--older-than", "0", "--yes")
+    project.edit("hunch/triage.yml", "key: id\n", "key: id\non_change: freeze\n")
+    run(project, "--select", "kept_up")
+    assert len(engine.calls) == 7
+    assert project.query("select distinct length(answers_fingerprint) from kept_up") == [(72,)]
