@@ -161,7 +161,7 @@ class _JudgmentHistory:
             return (
                 f"{label} would ask {', '.join(reworded)} about every row again, because its last run did "
                 "not have on_change: new_rows_only. To keep that run's answers, run once with the earlier "
-                "wording and this setting."
+                "wording and this setting, without a sample."
             )
         return None
 
@@ -230,10 +230,13 @@ class _JudgmentHistory:
             self.noted.append(pa.table(columns, schema=_SCHEMA).filter(fresh))
 
     def save(self, allow_change: bool) -> None:
-        folder, sampled = self._last_run.parent, self._dataset.sampled
+        folder = self._last_run.parent
         with writing(folder):
             make_ignored_folder(folder)
-            if self._keeps:
+            # A sample is how an edit is tried, so it does not count as the last run.
+            counts = allow_change or not self._dataset.sampled or not self._last_run.exists()
+            # Nor does it start the kept answers, which would then pass for those of every row.
+            if self._keeps and (counts or self._answers.exists()):
                 with FileLock(folder / ".lock"):
                     # Rows that this run did not see stay, since it may have read a sample or another source.
                     new, held = pa.concat_tables([_SCHEMA.empty_table(), *self.noted]), self._read()
@@ -241,8 +244,7 @@ class _JudgmentHistory:
                     file = pa.BufferOutputStream()
                     pq.write_table(pa.concat_tables([new, others]), file, use_dictionary=_REPEATING)
                     write_atomically(self._answers, file.getvalue())
-            # A sample is how an edit is tried, so it does not count as the last run.
-            if allow_change or not sampled or not self._last_run.exists():
+            if counts:
                 write_atomically(self._last_run, json.dumps(self._today).encode())
 
     def _read(self) -> pa.Table:

@@ -135,6 +135,7 @@ def test_setting_it_together_with_the_edit_does_not_pay_for_history_unasked(engi
     run(keeping(on_change="reask"), columns=())
     assert "urgent_stale" not in read("out.parquet")[0]
     run(keeping(REVERSED, on_change="reask"), "--sample", 1, columns=())
+    run(keeping(), "--sample", 1)
     assert "would ask urgent about every row again" in hunch("run", keeping(REVERSED), code=1)
     run(keeping())
     assert run(keeping(REVERSED))["a"] == ("yes", True)
