@@ -102,6 +102,13 @@ def test_who_refused_a_command_and_what_it_served(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("typed", ["/tmp is full", "<date-picker> does not open"])
+def test_a_request_may_start_like_a_slash_command_or_an_added_block(tmp_path, typed):
+    others = (entry("user", text) for text in ("/compact now", "<some_context>\nx\n</some_context>"))
+    session = lines(entry("user", "Earlier"), entry("user", typed), *others, *uses("Bash", command="ls"))
+    assert cells(opened(tmp_path, {"a.jsonl": session}, "commands"), "id request") == [("s1#1.0", typed)]
+
+
 def test_files_as_agents_and_shells_leave_them(tmp_path):
     start = lines(entry("user", "Cut \ud83d"), says("a\u2028b")).replace("\\u2028", "\u2028")
     files = {

@@ -20,9 +20,8 @@ def sessions(records: Iterable[Any], path: Path, skipped: Counter[str]) -> Itera
                 before, tag, query = text_of(content).partition("<user_query>")
                 session.add_request(query.rsplit("</user_query>", 1)[0] if tag else before)
             case {"role": "assistant", "message": {"content": content}}:
-                session.add_reply(
-                    text_of(content).replace("[REDACTED]", "")
-                )  # It stands for hidden reasoning.
+                # The marker stands for hidden reasoning.
+                session.add_reply(text_of(content).replace("[REDACTED]", ""))
                 for block in objects(content):
                     if block.get("type") == "tool_use":
                         session.add_call(string(block.get("name")), block.get("input"))

@@ -19,7 +19,8 @@ _ADDED_BLOCK = re.compile(
     r"|task-notification|(?:teammate|cross-session)-message|attached_files|manually_attached_skills)\b[^<>]*>"
 )
 _NOT_TYPED = re.compile(
-    r"/[\w:-]+(?:\s|$)|<(?:[a-z]+[-_][\w-]+|tick|goal|skill)[\s>]|# AGENTS\.md instructions"
+    r"/(?!(?:bin|etc|home|mnt|opt|root|srv|tmp|usr|var)\s)[\w:-]+(?:\s|$)"
+    r"|<([a-z]+[-_][\w-]+|tick|goal|skill)[\s>](?s:.*)</\1>|# AGENTS\.md instructions"
     r"|This session is being continued from|(?:Another Claude|A peer) session sent a message"
     r"|\[SYSTEM NOTIFICATION"
 )
