@@ -119,10 +119,12 @@ def command(
 
 
 @contextmanager
-def _open_queues(session: Session, against: str | None, sample_end: int = 0) -> Iterator[list[JudgmentQueue]]:
+def _open_queues(
+    session: Session, against: str | None, sample_end: int | None = None
+) -> Iterator[list[JudgmentQueue]]:
     project = session.pipeline.project
     old = open_against(session, against) if against else None
-    datasets = [sampled_to(each, sample_end) for each in session.datasets()]
+    datasets = [each if sample_end is None else sampled_to(each, sample_end) for each in session.datasets()]
     with command_run(session.pipeline, session.on_error) as run:
         judged = judge_both(datasets, old, project, run, keep_distribution=True)
     if run.tally.saved:
@@ -165,7 +167,7 @@ def _import(session: Session, sheet: ReturnedSheet, against: str | None, reviewe
         raise ArgumentError(
             f"{sheet.path} was exported from the judgment {exported}, which {session.path} lacks."
         )
-    with _open_queues(replace(session, node=name, sample=None), against, sheet.stamp.sample_end) as queues:
+    with _open_queues(replace(session, node=name), against, sheet.stamp.sample_end) as queues:
         imported = import_sheet(queues[0], sheet, reviewer or getpass.getuser(), is_named=bool(reviewer))
         for warning in imported.warnings:
             complain(warning)

@@ -19,7 +19,9 @@ def sample_end(dataset: Dataset) -> int:
 
 
 def sampled_to(dataset: Dataset, end: int) -> Dataset:
-    return replace(dataset, sample=max(1, int((_hashes(dataset) < end).sum()))) if end else dataset
+    """The export's rows, whatever sample the options or a target give now."""
+    whole = replace(dataset, sample=None)
+    return replace(whole, sample=max(1, int((_hashes(whole) < end).sum()))) if end else whole
 
 
 def _hashes(dataset: Dataset) -> NDArray[np.int64]:

@@ -3,6 +3,7 @@
 import base64
 import html
 import json
+import logging
 from pathlib import Path
 from urllib.parse import quote
 
@@ -66,6 +67,9 @@ def test_common_words_that_the_row_shares_stay(engine):
 )
 def test_no_row_text_is_written_beside_the_store(engine, tmp_path, store_path, monkeypatch, caplog, fault):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(
+        logging.getLogger("hunch"), "handlers", [caplog.handler]
+    )  # Commands do not propagate.
     Path("rows.csv").write_text("id,body,gold\n1,Zanzibar has gout,yes\n2,fine,no\n")
     path = write_spec(tmp_path, source="rows.csv", key="id", questions={"urgent": URGENT | {"gold": "gold"}})
     engine.fault = lambda call, reply: fault(call, reply) if "gout" in call.text else None
@@ -75,4 +79,5 @@ def test_no_row_text_is_written_beside_the_store(engine, tmp_path, store_path, m
     files = [file for file in store_path.parent.rglob("*") if file.is_file()]
     assert any(file.parent != store_path.parent for file in files)
     assert not any(b"Zanzibar" in file.read_bytes() for file in files)
+    assert "failed" in caplog.text
     assert "Zanzibar" not in caplog.text

@@ -150,12 +150,13 @@ def test_an_import_keeps_to_the_exports_sample_and_limit(work, engine):
     assert len(engine.calls) == 20
 
 
-def test_a_sample_is_found_again_after_the_source_has_grown(work, engine):
+@pytest.mark.parametrize("options", [("--sample", "20"), ("--target", "dev")])
+def test_a_sample_is_found_again_after_the_source_has_grown(work, engine, options):
     work.rows([("p=0.9", "")] * 100)
-    work.spec(questions={"urgent": URGENT})
-    rows = answered(exported(work, "--sample", "20"), *["yes"] * 20)
+    work.spec(questions={"urgent": URGENT}, targets={"dev": {"sample": 20}})
+    rows = answered(exported(work, *options), *["yes"] * 20)
     work.rows([("p=0.9", "")] * 200)
-    assert "Saved 20 verdicts" in imported(work, rows).output
+    assert "Saved 20 verdicts" in imported(work, rows, *options).output
     assert len(engine.calls) < 60
 
 
