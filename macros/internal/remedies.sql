@@ -3,7 +3,7 @@
 {% macro _remedy(name, threshold, spec, scope) -%}
     {%- set calibrate, review = "`hunch calibrate " ~ spec ~ scope ~ "`", "`hunch review " ~ spec ~ "`" -%}
     {%- set accuracy = "`hunch calibrate " ~ spec ~ scope ~ " --accuracy " ~ ([threshold | float, 0.999] | min) ~ "`" -%}
-    {%- set try_changes = "Try another wording or engine with `hunch diff " ~ spec ~ "`" -%}
+    {%- set try_changes = "Try another wording or engine, and compare with `hunch diff " ~ spec ~ " --against git:HEAD`" -%}
     {%- set remedies = {
         "max_calibration_error": "Run " ~ calibrate ~ " to correct the probabilities, or again with more gold.",
         "max_brier": "Run " ~ calibrate ~ " to correct the probabilities, or again with more gold.",
