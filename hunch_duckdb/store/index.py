@@ -46,9 +46,9 @@ class Segment:
     def of(keys: Keys, values: dict[str, Values]) -> "Segment":
         if (keys.high[1:] < keys.high[:-1]).any():
             order = keys.high.argsort(kind="stable")
-            keys = keys.take(order)
             for question in values:
                 values[question] = values[question].take(order, axis=0)
+            keys = keys.take(order)
         segment = Segment(keys, values, np.zeros((1 << len(keys.high).bit_length()) + 1, np.uint32))
         for start in range(0, len(segment), _KEYS_AT_ONCE):
             buckets = segment._bucket(keys.high[start : start + _KEYS_AT_ONCE])
@@ -95,6 +95,7 @@ class Index:
             if shared is None:
                 groups.append(shared := (keys, {}))
             shared[1][question] = values
+            del keys, values  # These would stay in memory beside their sorted copies.
         for keys, by_question in groups:
             self._push(Segment.of(keys, by_question))
 

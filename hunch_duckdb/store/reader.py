@@ -23,6 +23,7 @@ _MOST_SMALL_LOOKUPS = 8
 """A few small lookups query the table for their own keys. Past that, loading it once is cheaper."""
 _SMALL_STORE_BYTES = 2 << 20
 _SMALL_INDEX_ANSWERS = 100_000
+_SCAN_BYTES = 128 << 20
 _VALUES_PER_CHUNK = 1 << 16
 
 
@@ -51,6 +52,11 @@ class Reader:
         self._index = Index(self._widths)
         self._changes = Changes(self._database, history)
         self._small_lookups = 0
+
+    def release(self) -> None:
+        """Frees the answers in memory. They are loaded again if they are needed."""
+        with self._lock:
+            self._start_again(self._changes.history)
 
     def known(self, keys: Keys) -> dict[str, Values]:
         """What is in memory already, unless the store has been pruned, replaced or deleted since."""
@@ -120,7 +126,10 @@ class Reader:
         return current
 
     def _read_new(self, index: Index, changes: Changes, version: Version) -> None:
-        with self._database.open() as connection:
+        is_large = changes.read_at is None and self._database.path.stat().st_size > _SCAN_BYTES
+        with self._database.open(apart=is_large) as connection:
+            if is_large:  # DuckDB would keep every block that it reads.
+                connection.execute(f"set threads = 2; set memory_limit = '{_SCAN_BYTES}B'").fetchall()
             index.add(self._scan(connection, changes.in_table))
             changes.mark_read(connection, version)
 

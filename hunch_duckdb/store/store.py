@@ -67,6 +67,10 @@ class Store:
                 del readers[next(iter(readers))]
         return reader
 
+    def release_readers(self) -> None:
+        for reader in list(self._per_file.readers.values()):
+            reader.release()
+
     @property
     def target(self) -> Path:
         """Where commands leave their results."""
