@@ -3,6 +3,8 @@
 
     dbt prints only how many rows a test returned, so the checks are also run here and their messages logged. That
     happens only for commands that run tests: `compile` and `docs generate` must not read a view that asks a model.
+    If all pass, dbt need not run them again. It must for a view of the failures, which outlives this run, and in
+    dbt 2, which may render a test before its model is built.
 #}
 {% macro failing_checks() %}{{ return(adapter.dispatch("failing_checks", "hunch")(*varargs, **kwargs)) }}{% endmacro %}
 {% macro default__failing_checks(checks, relation) %}
@@ -26,6 +28,9 @@
             {%- endfor -%}
             {%- if shown and shown[0][2] > shown | length -%}
                 {%- do log("hunch: " ~ (shown[0][2] - shown | length) ~ " more on " ~ tested ~ " not shown", info=true) -%}
+            {%- endif -%}
+            {%- if shown and shown[0][0] and not hunch._is_dbt_2() and model.config.get("store_failures_as") != "view" -%}
+                {%- do return("select * from (" ~ checks ~ ") where /* every check was met a moment ago */ false") -%}
             {%- endif -%}
         {%- endif -%}
     {%- endif -%}

@@ -24,6 +24,14 @@ models:
               name: too_low
               arguments: {gold: gold, threshold: 0.8}
               config: {where: id < 5, store_failures: true}
+          - hunch.min_auroc:
+              name: met
+              arguments: {gold: gold, threshold: 0.7}
+              config: {where: id < 5}
+          - hunch.min_auroc:
+              name: met_in_a_view
+              arguments: {gold: gold, threshold: 0.7}
+              config: {where: id < 5, store_failures_as: view}
           - hunch.min_accuracy:
               name: only_warns
               arguments: {gold: gold, threshold: "{{ env_var('LIMIT', '0.9') }}"}
@@ -122,6 +130,8 @@ def test_severity_and_where_work_as_for_any_test(failing):
     assert run.statuses == {
         "scores": "success",
         "too_low": "fail",
+        "met": "pass",
+        "met_in_a_view": "pass",
         "only_warns": "warn",
         "typo_in_gold": "fail",
         "no_gold_column": "error",
@@ -143,6 +153,15 @@ def test_stored_failures_hold_the_measurement(failing):
             'select "check", value, "limit", "rows" from main_dbt_test__audit.too_low'
         ).fetchall()
     assert stored == [("min_auroc", 0.75, 0.8, 4)]
+
+
+def test_a_check_that_is_met_runs_once_unless_a_view_keeps_its_failures(failing):
+    project, run = failing
+    with project.connect() as con:
+        con.execute("begin; create or replace view scores as " + SCORES.replace("0.9", "0.05"))
+        assert con.sql(run.results["met"]["compiled_code"]).fetchall() == []
+        assert con.sql("select value from main_dbt_test__audit.met_in_a_view").fetchall() == [(0.25,)]
+        con.execute("rollback")
 
 
 def test_an_ephemeral_model_can_be_tested(failing):
