@@ -7,12 +7,14 @@
 import re
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import CodeType
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from jinja2 import Environment, StrictUndefined, Template
+import jinja2
+from jinja2 import Environment, FileSystemBytecodeCache, StrictUndefined, Template
 
 from hunch_duckdb.errors import HunchError, suggest
 
@@ -89,8 +91,19 @@ class Macros:
 
 @cache
 def _python_code(source: str) -> CodeType:
-    """Compiling is most of what rendering costs, and each spec and each command has its own `Macros`."""
-    return Environment(extensions=_EXTENSIONS).compile(source)
+    """Compiling costs more than running a small table's queries, so later processes reuse it.
+
+    Jinja keeps it in a temporary folder that only this user can write to.
+    """
+    jinja = Environment(extensions=_EXTENSIONS)
+    with suppress(OSError, RuntimeError):
+        saved = FileSystemBytecodeCache(pattern=f"hunch-{jinja2.__version__}-%s.cache")
+        bucket = saved.get_bucket(jinja, source, None, source)
+        if bucket.code is None:
+            bucket.code = jinja.compile(source)
+            saved.set_bucket(bucket)
+        return bucket.code
+    return jinja.compile(source)
 
 
 class _Returned(Exception):  # noqa: N818 - not an error: it carries dbt's `return(value)` out of a macro
