@@ -16,12 +16,13 @@ import urllib.request
 from contextlib import contextmanager
 from pathlib import Path
 
-from benchmarks.workloads import WORKLOADS
+from benchmarks.workloads import THRESHOLDS, WORKLOADS
 from hunch_duckdb import spec_yaml
 from tests.loopback import KEY
 
 ROOT = Path(__file__).resolve().parents[1]
 SIDES = ("ours", "peer")
+GATED = "test with thresholds"
 # The peer's endpoint is a constant, so it is replaced before its command line or dbt starts.
 PEER_PRELUDE = "import os, hunch.core; hunch.core.API = os.environ['TYPESAFE_BASE_URL'] + '/v1/systemone'; "
 PROGRAMS = {
@@ -85,7 +86,7 @@ class Workspace:
             shutil.copytree(folder / ".hunch", folder / "seeded")
 
     def _write_files(self):
-        for name in ("triage", "before", "models"):
+        for name in ("triage", "before", "gated", "models"):
             (self.folder / name).mkdir(parents=True)
         for spec in self.workload.specs:
             (self.folder / "triage" / f"{spec['judgment']}.yml").write_text(spec_yaml(spec))
@@ -93,6 +94,8 @@ class Workspace:
             (self.folder / "before" / f"{spec['judgment']}.yml").write_text(
                 spec_yaml(spec | {"questions": questions})
             )
+            tests = {name: THRESHOLDS[q["type"]] for name, q in spec["questions"].items() if "gold" in q}
+            (self.folder / "gated" / f"{spec['judgment']}.yml").write_text(spec_yaml(spec | {"tests": tests}))
         for name in ("rows.parquet", "rows.csv"):
             # In another process, because a child's peak memory starts from this one's.
             copy = f"copy ({self.workload.rows_sql(self.rows)}) to '{name}'"
@@ -150,6 +153,8 @@ class Workspace:
             return json.loads((self.folder / "target" / "run_results.json").read_text())["results"][0][
                 "execution_time"
             ]
+        if interface == GATED:
+            return self._program("hunch", "test", self.spec.replace("triage", "gated", 1))
         against = ["--against", self.spec.replace("triage", "before", 1)] if interface == "diff" else []
         return self._program("hunch", interface, *([] if interface == "--help" else [self.spec]), *against)
 
@@ -189,7 +194,9 @@ def beside_the_peer(options):
             continue
         every = name == "three questions"
         interfaces = (
-            ["SQL", "cursor", "dbt", "run", "test", "diff", "judge()"] if every else ["SQL", "run", "judge()"]
+            ["SQL", "cursor", "dbt", "run", "test", GATED, "diff", "judge()"]
+            if every
+            else ["SQL", "run", "judge()"]
         )
         if workload.share_stored < 1:
             interfaces.remove("judge()")  # Its rows are the first, which are all stored.
@@ -227,7 +234,7 @@ def scaling(options):
     for name, rows, interfaces in (
         (plain, 100_000, ["SQL", "run", "test", "diff"]),
         (plain, 1_000_000, ["SQL", "dbt", "run", "test", "diff"]),
-        (plain, 10_000_000, ["SQL", "DuckDB alone", "first judge()"]),
+        (plain, 10_000_000, ["SQL", "DuckDB alone", "first judge()", "test", "diff"]),
         *(
             (name, int(1e6 * each.share_of_rows), ["SQL", "dbt", "run", "test", "diff"])
             for name, each in WORKLOADS.items()

@@ -27,10 +27,12 @@ from (select random() as y from range($rows))
 
 
 def generic_test(name: str) -> dict[str, object]:
-    gold = {} if name.endswith("_rate") else {"gold": "gold"}
+    gold = {} if name.endswith(("_rate", "_drift")) else {"gold": "gold"}
     arguments = {"answer": "urgent", "threshold": 0.3, **gold}
     if name == "max_rate":
         arguments["threshold"] = 0.7
+    if name == "max_drift":
+        arguments["recent"] = "hash(urgent.p_yes) % 2 = 0"
     return {f"hunch.{name}": {"name": name, "arguments": arguments}}
 
 

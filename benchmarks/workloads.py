@@ -14,6 +14,11 @@ TEAM = {
 MOOD = {"type": "score", "instructions": "How upset is the writer?", "criteria": ["Calm", "Annoyed", "Angry"]}
 MANY_OPTIONS = dict.fromkeys([*TEAM["criteria"], *(f"intent_{n}" for n in range(74))])
 THREE = {"urgent": URGENT, "team": TEAM, "mood": MOOD}
+# The answers are random, so the limits are ones that chance meets.
+THRESHOLDS = {
+    "noul": {"min_accuracy": 0.3, "min_auroc": 0.3, "max_calibration_error": 0.9},
+    "choice": {"min_accuracy": 0.2},
+}
 
 SHORT = "'Order ' || n || ' was due on day ' || n % 28 || ' and it has still not turned up. Could you look?'"
 
