@@ -1,9 +1,10 @@
 """Runs a project's sources through the pipeline. They are checked and priced before anything is asked."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import accumulate
 from typing import TypeVar
 
 import numpy as np
@@ -20,6 +21,7 @@ from hunch_duckdb.pipeline.run import Run
 from hunch_duckdb.sources.location import is_traffic, on_target
 from hunch_duckdb.sources.needed import Origin, absent, needed_columns, origin_of, require_target
 from hunch_duckdb.sources.reader import Source, open_source
+from hunch_duckdb.sources.spill import LazyMapping
 from hunch_duckdb.spec.project import ROW_NUMBER, Judgment
 
 T = TypeVar("T")
@@ -48,33 +50,51 @@ class Dataset:
 
     def batches(self) -> Iterator[Columns]:
         """Text columns. There is always at least one batch, so that even no rows have a shape."""
-        return self._filtered(self._filtered(self._every_batch(), self._sampled), self.only)
+        return (dict(self.batch(index)) for index in range(self.batch_count))
 
-    def _filtered(self, batches: Iterator[Columns], rows: Mask | None) -> Iterator[Columns]:
-        start = 0
-        for batch in batches:
-            size = len(batch[self.key])
-            kept = None if rows is None else rows[start : start + size]
-            start += size
-            yield batch if kept is None else {name: column.filter(kept) for name, column in batch.items()}
+    @property
+    def batch_count(self) -> int:
+        return len(self._starts) - 1
 
-    def _every_batch(self) -> Iterator[Columns]:
-        empty = pa.record_batch({name: pa.array([], pa.string()) for name in self.source.columns})
+    def batch(self, index: int) -> Mapping[str, pa.Array]:
+        """One of `batches`, whose columns are loaded only if they are read."""
+        kept = None if self._kept is None else self._kept[self._starts[index] : self._starts[index + 1]]
+
+        def column(name: str) -> pa.Array:
+            cells = self._cells(index, name)
+            return cells if kept is None else cells.filter(kept)
+
+        names = [*self.source.columns, *([ROW_NUMBER] if self.key == ROW_NUMBER else [])]
+        return LazyMapping({name: partial(column, name) for name in names})
+
+    def _cells(self, index: int, name: str) -> pa.Array:
+        if not self.source.num_rows:
+            return pa.array([], pa.string())
+        if name == self.key == ROW_NUMBER and not is_traffic(self.origin.source):
+            return pa.arange(self._starts[index] + 1, self._starts[index + 1] + 1).cast(pa.string())
+        cells = self.source.cells(index, name)
         # The pipeline gets its NULLs, so that it leaves out the rows that it would leave out in SQL.
-        first, reads = 1, self.pipeline.project.columns
-        for batch in self.source.batches_with_nulls() if self.source.num_rows else [empty]:
-            columns = {n: batch[n] if n in reads else batch[n].fill_null("") for n in batch.schema.names}
-            if self.key == ROW_NUMBER and not is_traffic(self.origin.source):
-                columns[ROW_NUMBER] = pa.array(np.arange(first, first + len(batch))).cast(pa.string())
-            first += len(batch)
-            yield columns
+        is_whole = not cells.null_count or name in self.pipeline.project.columns
+        return cells if is_whole else cells.fill_null("")
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [0, *accumulate(self.source.batch_sizes or [0])]
+
+    @cached_property
+    def _kept(self) -> Mask | None:
+        if self._sampled is None or self.only is None:
+            return self.only if self._sampled is None else self._sampled
+        kept = self._sampled.copy()
+        kept[self._sampled] = self.only
+        return kept
 
     @cached_property
     def _sampled(self) -> Mask | None:
         """The rows whose keys hash lowest: the same each time, and mostly the same as the source grows."""
         if self.sample is None or self.sample >= self.source.num_rows:
             return None
-        keys = (batch[self.key].fill_null("") for batch in self._every_batch())
+        keys = (self._cells(index, self.key).fill_null("") for index in range(self.batch_count))
         hashes = np.concatenate([state_keys([each]).high for each in keys])
         return np.asarray(hashes <= np.partition(hashes, self.sample - 1)[self.sample - 1])
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from hunch_duckdb.display import counted, percent
 from hunch_duckdb.measure.database import MetricsDatabase, from_row
-from hunch_duckdb.measure.judging import ask_alone
+from hunch_duckdb.measure.judging import ask_alone, lowest_states
 from hunch_duckdb.measure.results import CheckResult, SkippedCheck
 from hunch_duckdb.pipeline.batch import JudgedBatch
 from hunch_duckdb.pipeline.pipeline import Pipeline
@@ -32,24 +32,14 @@ def ask_teacher(
         return {}
     assert run.as_new_rows, "otherwise the teacher's stored answers would be compared with themselves"
     # The promise is about the engines' own answers, before any calibration corrects them.
-    judgment, batches = (
-        replace(judgment, calibration=None),
-        [_uncorrected(each, judgment) for each in batches],
-    )
-    outcomes = [batch.outcomes[judgment.name] for batch in batches]
-    sent = [outcome.states for outcome in outcomes if outcome.states is not None]
-    reached = np.flatnonzero(np.concatenate([outcome.reached for outcome in outcomes]))
-    unfit = np.concatenate([outcome.blocked for outcome in outcomes])
+    judgment = replace(judgment, calibration=None)
+    unfit = np.concatenate([batch.outcomes[judgment.name].blocked for batch in batches])
     for name in judgment.questions:
         unfit |= np.concatenate([pipeline.learned_from(judgment, name, batch) for batch in batches])
-    fresh = np.flatnonzero(~unfit[reached])
-    # The texts that hash lowest are the same each time, and new rows take their share as the source grows.
-    _, lowest = np.unique(np.concatenate([states.keys.high for states in sent])[fresh], return_index=True)
     strictest = max(each.agreement or 0 for each in promised.values())
     size = np.clip(round(_EXPECTED_DISAGREEMENTS / (1 - strictest)), _FEWEST_ROWS, _MOST_ROWS)
-    sample = fresh[lowest[:size]]
-    states = pa.concat_tables([states.table for states in sent]).take(sample)
-    texts, taught = {name: states[name].combine_chunks() for name in states.column_names}, {}
+    sample, texts = lowest_states(batches, judgment, int(size), unfit)
+    taught = {}
     for model in {each.model for each in promised.values()}:
         asked = [each for each in judgment.questions.values() if each.agreement and each.escalate == model]
         taught[model] = ask_alone(pipeline, judgment, asked, texts, run, redact=(), clip={}, model=model)
@@ -57,17 +47,11 @@ def ask_teacher(
     for name, escalate in promised.items():
         columns = {}
         for n, question in enumerate(judgment.multis.get(name) or [judgment.questions[name]]):
-            answers = pa.chunked_array([batch.answer_to(judgment, question.name) for batch in batches])
-            columns[f"cascade_{n}"] = answers.take(reached[sample])
+            answers = (batch.uncalibrated(judgment).answer_to(judgment, question.name) for batch in batches)
+            columns[f"cascade_{n}"] = pa.chunked_array(answers).take(sample)
             columns[f"teacher_{n}"] = taught[escalate.model].field(question.name)
         compared[name] = pa.table(columns)
     return compared
-
-
-def _uncorrected(batch: JudgedBatch, judgment: Judgment) -> JudgedBatch:
-    outcome = batch.outcomes[judgment.name]
-    raw = {name: each.raw or each for name, each in outcome.decisions.items()}
-    return replace(batch, outcomes=batch.outcomes | {judgment.name: replace(outcome, decisions=raw)})
 
 
 def check_agreement(

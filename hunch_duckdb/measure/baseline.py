@@ -3,19 +3,23 @@
 import errno
 import os
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+
+import pyarrow as pa
 
 from hunch_duckdb.datasets.dataset import Dataset
 from hunch_duckdb.errors import ArgumentError, SourceError
+from hunch_duckdb.measure.judged_rows import JudgedRows
 from hunch_duckdb.measure.pairing import Pairs
-from hunch_duckdb.pipeline.batch import JudgedBatch
 from hunch_duckdb.pipeline.checks import load_project
 from hunch_duckdb.pipeline.pipeline import Pipeline
 from hunch_duckdb.pipeline.run import Run
 from hunch_duckdb.sources.names import fold
 from hunch_duckdb.sources.needed import missing_column
+from hunch_duckdb.sources.spill import LazyMapping
 from hunch_duckdb.spec.loading import is_spec_name
 from hunch_duckdb.spec.project import Judgment, Project
 
@@ -83,11 +87,14 @@ class OldSide:
     columns: dict[str, str]
     """Today's spelling of each column that they read."""
 
-    def judge(
-        self, batches: Sequence[JudgedBatch], run: Run, *, keep_distribution: bool
-    ) -> list[JudgedBatch]:
-        renamed = ({**b.inputs, **{old: b.inputs[new] for old, new in self.columns.items()}} for b in batches)
-        return [self.pipeline.judge(inputs, run, keep_distribution=keep_distribution) for inputs in renamed]
+    def judge(self, new: JudgedRows, run: Run, *, keep_distribution: bool) -> JudgedRows:
+        def renamed(index: int) -> Mapping[str, pa.Array]:
+            inputs = new.inputs(index)
+            names = {name: name for name in inputs} | self.columns
+            return LazyMapping({old: partial(inputs.__getitem__, today) for old, today in names.items()})
+
+        judge = partial(self.pipeline.judge, run=run, keep_distribution=keep_distribution)
+        return JudgedRows(len(new), renamed, judge)
 
 
 def old_side(old: Project, pairs: Pairs, dataset: Dataset) -> OldSide | None:

@@ -19,20 +19,20 @@ def add_counts(
     second, has_none = question.escalate if is_apart else None, NONE_OPTION in question.labels
     if not (question.act or second or has_none):
         return
-    groups = [f"({subject.arguments['answer']}).engine as answered_by"] if second else None
-    escalated = f"answered_by = {literal(second)}" if second else "false"
-    graded = db.macros.render("graded", table, **subject.arguments, group_by_columns=groups)
+    groups = [f"({subject.arguments['answer']}).engine as engine"] if second else None
+    escalated = f"_group.g1 = {literal(second)}" if second else "false"
+    graded = db.macros.render("_graded", table, **subject.arguments, group_by_columns=groups)
     [row] = db.query(f"""
         select
-            count(*) as answered,
+            coalesce(sum(copies), 0) as answered,
             sum(if(route = 'act', weight, 0)) / nullif(sum(weight), 0) as automated,
-            count(*) filter (label = '{NONE_OPTION}') as nones,
+            coalesce(sum(copies) filter (label = '{NONE_OPTION}'), 0) as nones,
             sum(if(label = '{NONE_OPTION}', weight, 0)) / nullif(sum(weight), 0) as none_share,
-            count(*) filter ({escalated}) as escalated,
-            count(*) filter ({escalated} and route = 'act') as acted_on,
-            count(correct) filter ({escalated}) as with_gold,
-            count(*) filter ({escalated} and correct) as correct
-        from ({graded}) where label is not null
+            coalesce(sum(copies) filter ({escalated}), 0) as escalated,
+            coalesce(sum(copies) filter ({escalated} and route = 'act'), 0) as acted_on,
+            coalesce(sum(copies) filter ({escalated} and correct is not null), 0) as with_gold,
+            coalesce(sum(copies) filter ({escalated} and correct), 0) as correct
+        from ({db.tally(graded)}) where label is not null
     """)
     if act := question.act:
         threshold = act[0] if len(set(act)) == 1 else dict(zip(question.labels, act, strict=True))

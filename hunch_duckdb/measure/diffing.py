@@ -9,7 +9,7 @@ import pyarrow as pa
 from hunch_duckdb.datasets.dataset import Dataset
 from hunch_duckdb.files import digest
 from hunch_duckdb.measure.baseline import OldSide, old_side
-from hunch_duckdb.measure.database import MetricsDatabase, from_row, in_parallel
+from hunch_duckdb.measure.database import MetricsDatabase, Row, from_row, in_parallel
 from hunch_duckdb.measure.diff_results import (
     AccuracyEstimate,
     AffectedExposure,
@@ -21,18 +21,21 @@ from hunch_duckdb.measure.diff_results import (
     ProjectDiff,
     QuestionDiff,
 )
-from hunch_duckdb.measure.evaluation import EvaluationTable, answer_column
+from hunch_duckdb.measure.evaluation import EvaluationTable, answers_in
 from hunch_duckdb.measure.exposures import affected_exposures, as_affected
-from hunch_duckdb.measure.judging import judge_dataset, learned_rows
+from hunch_duckdb.measure.judging import judge_dataset, learned_rows, make_room
 from hunch_duckdb.measure.pairing import name_changes, pair_judgments, pair_questions, unpaired_with_gold
 from hunch_duckdb.measure.plan import Subject, engines_of
 from hunch_duckdb.measure.preflight import check_gold, only_gold, require_measured_columns
 from hunch_duckdb.measure.results import VERSION
+from hunch_duckdb.measure.streaming import Column
 from hunch_duckdb.pipeline.batch import JudgedBatch
 from hunch_duckdb.pipeline.decisions import Decisions
 from hunch_duckdb.pipeline.run import Run
 from hunch_duckdb.spec.project import Judgment, Project
 from hunch_duckdb.spec.quoting import literal
+
+_MOVED = "flipped or old_route <> new_route or (old_label is null) <> (new_label is null)"
 
 
 @dataclass(frozen=True)
@@ -40,9 +43,9 @@ class Sides:
     """One source, judged by today's specs and by the old ones."""
 
     dataset: Dataset
-    new: list[JudgedBatch]
+    new: Sequence[JudgedBatch]
     side: OldSide | None
-    old: list[JudgedBatch]
+    old: Sequence[JudgedBatch]
 
 
 def judge_both(
@@ -60,7 +63,11 @@ def judge_both(
             both.append(Sides(dataset, batches, side, before))
         return both
 
-    return replace(run, as_new_rows=True).within_cap(ask, lambda both: check_gold(each.new for each in both))
+    judged = replace(run, as_new_rows=True).within_cap(
+        ask, lambda both: check_gold(each.new for each in both)
+    )
+    make_room(datasets)
+    return judged
 
 
 def diff_datasets(
@@ -143,53 +150,54 @@ class _Comparison:
     def _question(self, subject: Subject) -> QuestionDiff:
         evaluation, sides, db = self._evaluation, self._sides, self._evaluation.db
         name, old_name = subject.name, self._pairs[subject.name]
-        old = [batch.outcomes[self._old.name].decisions[old_name] for batch in sides.old]
-        new = [batch.outcomes[self._new.name].decisions[name] for batch in sides.new]
+
+        def old(index: int) -> Decisions:
+            return sides.old[index].outcomes[self._old.name].decisions[old_name]
+
+        def new(index: int) -> Decisions:
+            return sides.new[index].outcomes[self._new.name].decisions[name]
+
+        def is_same(index: int) -> bool:
+            before = sides.old[index].answer_to(self._old, old_name)
+            return before.equals(sides.new[index].answer_to(self._new, name)) and not new(index).errors
+
         lapsed = evaluation.lapsed.get((self._new.name, name), 0)
         without_row = evaluation.rowless.get((self._new.name, name), 0)
-        before = answer_column(sides.old, self._old, old_name)
-        if before.equals(answer_column(sides.new, self._new, name)) and not any(each.errors for each in new):
+        if all(map(is_same, range(len(sides.new)))):
             drop = self._drop(subject)
             return QuestionDiff(
                 changed=False, regressed=False, failed=0, lapsed=lapsed, without_row=without_row, drop=drop
             )
-        columns = {"_old": before}
+        columns: dict[str, Column] = {"_old": answers_in(sides.old, self._old, old_name)}
         arguments = {**subject.arguments, "old_answer": self._old_answer(name)}
         if subject.type != "noul":
-            columns["_old_label_p"] = pa.chunked_array(map(_old_label_p, old, new))
+            columns["_old_label_p"] = lambda index: _old_label_p(old(index), new(index))
             arguments["old_label_p"] = "_old_label_p"
         if subject.type == "choice":
-            columns["_old_lead"], columns["_lead"] = (pa.chunked_array(map(_lead, d)) for d in (old, new))
+            columns |= {
+                "_old_lead": lambda index: _lead(old(index)),
+                "_lead": lambda index: _lead(new(index)),
+            }
             arguments |= {"margin": "_lead", "old_margin": "_old_lead"}
         table = evaluation.without(self._learned, columns)
-        [summary] = db.rows("compare", table, table, **arguments)
+        [summary] = db.rows("compare", None, table, **arguments)
         if subject.spread:
-            [on_gold] = db.rows("compare", table, table, **{**arguments, **subject.gold_arguments})
+            [on_gold] = db.rows("compare", None, table, **{**arguments, **subject.gold_arguments})
             summary |= {each: on_gold[each] for each in ("old_accuracy", "new_accuracy")}
         hidden = False
         if lapsed and subject.lapsed and not summary["regressed"]:
-            [then] = db.rows("compare", table, table, **{**arguments, **subject.lapsed.arguments})
+            [then] = db.rows("compare", None, table, **{**arguments, **subject.lapsed.arguments})
             hidden = bool(then["regressed"] or then["invalid"])
         if summary["invalid"]:
             evaluation.check_gold(self._new)
-        changes = db.macros.render("changes", table, table, **arguments)
-        self.moved[name] = f"""
-            from ({changes})
-            where flipped or old_route <> new_route or (old_label is null) <> (new_label is null)
-        """
+        paired = db.macros.render("_paired", None, table, **arguments)
+        self.moved[name] = f"from ({paired}) where {_MOVED}"
         moves = db.query(f"""
-            select old_label, new_label, count(*) as rows from ({self.moved[name]})
+            select old_label, new_label, sum(copies) as rows, bool_or(flipped) as flipped
+            from ({db.tally(paired, "changes")}) where {_MOVED}
             group by all order by rows desc, old_label, new_label
         """)
-        flips = db.query(f"""
-            select row_key as row, _n as position, old_label, old_p, new_label, new_p, gold, change, noise
-            from (
-                select *, (change is distinct from 'broken', change is null, noise, -new_p, row_key) as place
-                from ({changes}) where flipped order by place limit {self._limit}
-            )
-            inner join {table} on _key = row_key
-            order by place
-        """)
+        flips = self._flips(table, arguments) if any(each["flipped"] for each in moves) else []
         return from_row(
             ChangedQuestion,
             summary,
@@ -207,6 +215,22 @@ class _Comparison:
             flipped=[from_row(Flip, f, state=evaluation.state(self._new, f["position"])) for f in flips],
         )
 
+    def _flips(self, table: str, arguments: Mapping[str, object]) -> list[Row]:
+        db = self._evaluation.db
+        table = db.narrowed(
+            table, lambda: f"({arguments['old_answer']}).label <> ({arguments['answer']}).label"
+        )
+        return db.query(f"""
+            select row_key as row, _n as position, old_label, old_p, new_label, new_p, gold, change, noise
+            from (
+                select *, (change is distinct from 'broken', change is null, noise, -new_p, row_key) as place
+                from ({db.macros.render("changes", None, table, **arguments)})
+                where flipped order by place limit {self._limit}
+            )
+            inner join {table} on _key = row_key
+            order by place
+        """)
+
     def _drop(self, subject: Subject) -> Drop | None:
         """A multi is gated as a whole too, since small drops in its options add up."""
         evaluation, sides, db = self._evaluation, self._sides, self._evaluation.db
@@ -219,7 +243,7 @@ class _Comparison:
         ):
             return None
         columns = {
-            f"_old{n or ''}": answer_column(sides.old, self._old, self._pairs[q.name])
+            f"_old{n or ''}": answers_in(sides.old, self._old, self._pairs[q.name])
             for n, q in enumerate(parts)
         }
         table, options = evaluation.without(self._learned, columns), [each.option for each in parts]
@@ -231,7 +255,7 @@ class _Comparison:
 
         def measured(relation: str, arguments: Mapping[str, object]) -> Drop:
             [row] = db.rows(
-                "accuracy_drop", relation, relation, **arguments, old_answer=old, threshold=self._max_drop
+                "accuracy_drop", None, relation, **arguments, old_answer=old, threshold=self._max_drop
             )
             return from_row(Drop, row, limit=self._max_drop, ruled_out=bool(row["ruled_out"]))
 

@@ -1,9 +1,11 @@
 """Judged rows as a table in a private DuckDB, with their gold and verdicts beside the answers."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +17,7 @@ from hunch_duckdb.measure.database import MetricsDatabase
 from hunch_duckdb.measure.orphans import load_verdicts
 from hunch_duckdb.measure.plan import ColumnMap, Subject, plan_subjects, stand_in_answer
 from hunch_duckdb.measure.reviews import reviewed_questions, reviews_path
+from hunch_duckdb.measure.streaming import Column, StreamedRows
 from hunch_duckdb.pipeline.batch import JudgedBatch
 from hunch_duckdb.pipeline.decisions import Mask
 from hunch_duckdb.redaction import redactor_for
@@ -24,9 +27,17 @@ from hunch_duckdb.spec.prompt import State
 
 log = logging.getLogger("hunch")
 
+_MOST_CELLS_HELD = 1_000_000
+"""Rows times questions. A larger table is built again for each query, a batch at a time."""
+
 
 def answer_column(batches: Sequence[JudgedBatch], judgment: Judgment, question: str) -> pa.ChunkedArray:
     return pa.chunked_array([batch.answer_to(judgment, question) for batch in batches])
+
+
+def answers_in(batches: Sequence[JudgedBatch], judgment: Judgment, question: str) -> Column:
+    """The same as a column of an `EvaluationTable`, which need not hold it whole."""
+    return lambda index: replace(batches[index], dictionary_encoded=True).answer_to(judgment, question)
 
 
 class EvaluationTable:
@@ -38,10 +49,12 @@ class EvaluationTable:
     def __init__(self, db: MetricsDatabase, batches: Sequence[JudgedBatch]) -> None:
         self.db, self.batches = db, batches
         self.project = batches[0].project
-        self._starts = np.cumsum([0, *(batch.size for batch in batches)])
-        self.size = int(self._starts[-1])
+        self._starts = [0, *accumulate(batch.size for batch in batches)]
+        self.size = self._starts[-1]
+        questions = sum(len(each.questions) for each in self.project.judgments.values())
+        self._is_streamed = self.size * questions > _MOST_CELLS_HELD
         self._names: dict[tuple[str, ...], str] = {}
-        self._columns: dict[str, Any] = {"_n": np.arange(self.size)}
+        self._columns = {"_n": self._column(self._positions)}
         self.lapsed: dict[tuple[str, str], int] = {}
         """Counts the rows whose verdict has lapsed, by judgment and question."""
         self.rowless: dict[tuple[str, str], int] = {}
@@ -51,7 +64,7 @@ class EvaluationTable:
         for judgment in self.project.judgments.values():
             self._add_judgment(judgment)
             self._join_reviews(judgment)
-        self.table = db.table(pa.table(self._columns))
+        self.table = self._table(self._columns)
         self.mapping = ColumnMap(
             answer=lambda judgment, question: self._names["answer", judgment, question],
             column=lambda name: self._names.get(("column", name), "null"),
@@ -120,17 +133,19 @@ class EvaluationTable:
         for subject, graded in self._without_answers(judgment, []):
             self._refuse_invalid(judgment, subject, graded)
 
-    def without(self, rows: Mask, adding: Mapping[str, Any] | None = None) -> str:
+    def without(self, rows: Mask, adding: Mapping[str, Column] | None = None) -> str:
         """Returns the name of a table that lacks `rows` and has the columns in `adding`."""
         if not rows.any() and not adding:
             return self.table
-        table = pa.table({**self._columns, **(adding or {})})
-        return self.db.table(table.filter(~rows) if rows.any() else table)
+        added = {
+            name: self._column(each) if callable(each) else each for name, each in (adding or {}).items()
+        }
+        return self._table(self._columns | added, rows if rows.any() else None)
 
     def locate(self, position: int) -> tuple[JudgedBatch, int]:
         """A row's batch, and its place there."""
-        index = int(np.searchsorted(self._starts, position, side="right")) - 1
-        return self.batches[index], position - int(self._starts[index])
+        index = bisect_right(self._starts, position) - 1
+        return self.batches[index], position - self._starts[index]
 
     def state(self, judgment: Judgment, position: int) -> State:
         """A row as the model saw it, which is how people are shown it."""
@@ -141,64 +156,85 @@ class EvaluationTable:
         """Each row's `state_hash`, or NULL where it was not asked."""
         if judgment.spec.union:
             return pc.coalesce(*map(self.state_hashes, judgment.upstream))
-        states = pa.chunked_array([batch.states(judgment) for batch in self.batches])
+        states = self._column(lambda index: self.batches[index].states(judgment))
         fields = {name: f"struct_extract_at(s, {n})" for n, name in enumerate(judgment.spec.state_columns, 1)}
         hashed = self.db.macros.render("state_hash", "s" if isinstance(judgment.spec.state, str) else fields)
-        relation = self.db.con.from_arrow(pa.table({"s": states}))
-        return relation.project(f"if(s is null, null, {hashed})").to_arrow_table().column(0)
+        relation = self._table({"s": states})
+        return self.db.con.sql(f"select if(s is null, null, {hashed}) from {relation}").to_arrow_table()[0]
 
     def state_hash(self, judgment: Judgment) -> str:
         """The SQL for `state_hashes` in the table, which gets that column when it is first needed."""
         if (name := self._name("hash", judgment.name)) not in self._columns:
             self._columns[name] = self.state_hashes(judgment)
-            self.table = self.db.table(pa.table(self._columns))
+            self.table = self._table(self._columns)
         return name
 
     def _name(self, *what: str) -> str:
         """Users' names stay out of the table, where they could collide."""
         return self._names.setdefault(what, f"_c{len(self._names)}")
 
-    def _input(self, name: str) -> pa.ChunkedArray:
-        return pa.chunked_array([batch.inputs[name] for batch in self.batches], pa.string())
+    def _column(self, part: Callable[[int], pa.Array]) -> Column:
+        return part if self._is_streamed else pa.chunked_array(map(part, range(len(self.batches))))
+
+    def _table(self, columns: Mapping[str, Column], left_out: Mask | None = None) -> str:
+        if self._is_streamed:
+            return self.db.table(StreamedRows(dict(columns), self._starts, left_out))
+        return self.db.table(pa.table(columns) if left_out is None else pa.table(columns).filter(~left_out))
+
+    def _positions(self, index: int) -> pa.Array:
+        return pa.arange(self._starts[index], self._starts[index + 1])
+
+    def _numbers(self, index: int) -> pa.Array:
+        return pc.add(self._positions(index), 1).cast(pa.string())
+
+    def _input(self, name: str, index: int) -> pa.Array:
+        return self.batches[index].inputs[name]
+
+    def _redacted(self, cells: Callable[[int], pa.Array], index: int) -> pa.Array:
+        return redactor_for(*self.project.redact)(cells(index))
 
     def _add_keys(self) -> None:
         key = self.project.last.key or ROW_NUMBER
-        numbers = pa.array(self._columns["_n"] + 1).cast(pa.string())
-        keys = self._input(key) if key in self.batches[0].inputs else pa.chunked_array([numbers])
-        self._columns |= {"_id": keys, "_key": keys}
-        if self.project.has_in_state(key):
-            self._columns["_key"] = pc.binary_join_element_wise("#", numbers, "")
-        elif self.project.redact:
-            masked = self._redacted(keys)
-            numbered = pc.binary_join_element_wise(masked, numbers, " #")
-            self._columns["_key"] = pc.if_else(pc.equal(masked, keys), keys, numbered)
+        keys = partial(self._input, key) if key in self.batches[0].inputs else self._numbers
+
+        def shown(index: int) -> pa.Array:
+            if self.project.has_in_state(key):
+                return pc.binary_join_element_wise("#", self._numbers(index), "")
+            if not self.project.redact:
+                return keys(index)
+            masked = self._redacted(keys, index)
+            numbered = pc.binary_join_element_wise(masked, self._numbers(index), " #")
+            return pc.if_else(pc.equal(masked, keys(index)), masked, numbered)
+
+        self._columns |= {"_id": self._column(keys), "_key": self._column(shown)}
 
     def _add_judgment(self, judgment: Judgment) -> None:
+        def add(part: Callable[[int], pa.Array], *what: str) -> None:
+            self._columns[self._name(*what)] = self._column(part)
+
+        def settled(index: int) -> pa.Array:
+            outcome = self.batches[index].outcomes[judgment.name]
+            return pa.array(outcome.reached & ~outcome.blocked)
+
         for name in judgment.questions:
-            answers = answer_column(self.batches, judgment, name)
-            self._columns[self._name("answer", judgment.name, name)] = answers
+            add(answers_in(self.batches, judgment, name), "answer", judgment.name, name)
         if judgment.spec.union:
-            branches = [batch.column(judgment.own_columns[BRANCH]) for batch in self.batches]
-            self._columns[self._name("answer", judgment.name, BRANCH)] = pa.chunked_array(branches)
-        outcomes = [batch.outcomes[judgment.name] for batch in self.batches]
-        settled = np.concatenate([each.reached & ~each.blocked for each in outcomes])
-        self._columns[self._name("settled", judgment.name)] = settled
+            branch = judgment.own_columns[BRANCH]
+            add(lambda index: self.batches[index].column(branch), "answer", judgment.name, BRANCH)
+        add(settled, "settled", judgment.name)
         for needed in needed_columns(judgment):
             if not needed.to_ask and needed.column in self.batches[0].inputs:
-                self._columns[self._name("column", needed.column)] = values = self._input(needed.column)
+                add(values := partial(self._input, needed.column), "column", needed.column)
                 if needed.place[-1] == "by" and self.project.redact:
-                    self._columns[self._name("shown", needed.column)] = self._redacted(values)
-
-    def _redacted(self, values: pa.ChunkedArray) -> pa.ChunkedArray:
-        return pa.chunked_array(map(redactor_for(*self.project.redact), values.chunks), pa.string())
+                    add(partial(self._redacted, values), "shown", needed.column)
 
     def _join_reviews(self, judgment: Judgment) -> None:
         db = self.db
         verdicts, self._warnings[judgment.name] = load_verdicts(db, judgment)
         if verdicts is None or not (questions := reviewed_questions(judgment, verdicts)):
             return
-        hashes = self._columns[self.state_hash(judgment)]
-        earlier = pa.nulls(self.size, pa.string())
+        hashes: pa.ChunkedArray = self._columns[self.state_hash(judgment)]
+        earlier = self._column(lambda index: pa.nulls(self.batches[index].size, pa.string()))
         today = pc.filter(hashes, pc.is_in(hashes, verdicts["state_hash"].combine_chunks()))
         if unmatched := verdicts.filter(pc.invert(pc.is_in(verdicts["state_hash"], today))).to_pylist():
             from hunch_duckdb.measure.recognition import Recogniser
@@ -207,7 +243,7 @@ class EvaluationTable:
             earlier = pa.chunked_array(map(recogniser.earlier, self.batches), pa.string())
         columns = {name: self._columns[name] for name in ("_n", "_id")}
         columns |= {"_hash": hashes, "_earlier": earlier}
-        rows, given = db.table(pa.table(columns)), db.table(verdicts)
+        rows, given = self._table(columns), db.table(verdicts)
         for question in questions:
             arguments = (rows, given, question, "_id", "_hash", "_earlier")
             joined = db.macros.render("_with_verdicts", *arguments, "review")

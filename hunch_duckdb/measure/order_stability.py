@@ -5,13 +5,12 @@ import random
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
 import pyarrow as pa
 
 from hunch_duckdb.display import counted, percent
 from hunch_duckdb.engines.registry import engine_class
 from hunch_duckdb.measure.database import MetricsDatabase, from_row
-from hunch_duckdb.measure.judging import ask_alone
+from hunch_duckdb.measure.judging import ask_alone, lowest_states
 from hunch_duckdb.measure.results import CheckResult, SkippedCheck
 from hunch_duckdb.pipeline.batch import JudgedBatch
 from hunch_duckdb.pipeline.pipeline import Pipeline
@@ -32,11 +31,7 @@ def ask_reordered(
     """A sample's answers in the original and in other orders. None for a student."""
     if engine_class(judgment.spec.model).trained:
         return None
-    sent = [states for batch in batches if (states := batch.outcomes[judgment.name].states) is not None]
-    # The texts that hash lowest are the same each time, and mostly the same as the source grows.
-    _, lowest = np.unique(np.concatenate([states.keys.high for states in sent]), return_index=True)
-    sample = pa.concat_tables([states.table for states in sent]).take(lowest[: wanted.sample])
-    texts = {name: sample[name].combine_chunks() for name in sample.column_names}
+    _, texts = lowest_states(batches, judgment, wanted.sample)
     orders = list(_other_orders(question, wanted.permutations))
     questions = [replace(each, name=f"{question.name}_order_{n}") for n, each in enumerate(orders, 1)]
     # The reordered questions have no correction, so the original must go without too.

@@ -3,17 +3,16 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import pyarrow as pa
-
 from hunch_duckdb.display import one_line
 from hunch_duckdb.files import digest
 from hunch_duckdb.measure import results
 from hunch_duckdb.measure.checks import checks_of, segment_sizes
 from hunch_duckdb.measure.counts import add_counts
-from hunch_duckdb.measure.database import Row, from_row
-from hunch_duckdb.measure.evaluation import EvaluationTable, answer_column
+from hunch_duckdb.measure.database import Row, from_row, in_parallel
+from hunch_duckdb.measure.evaluation import EvaluationTable
 from hunch_duckdb.measure.plan import Subject
 from hunch_duckdb.measure.results import CheckResult, LabelResult, MetricResult, QuestionResult, Share
+from hunch_duckdb.measure.streaming import Column
 from hunch_duckdb.pipeline.batch import JudgedBatch
 from hunch_duckdb.spec.project import Judgment
 from hunch_duckdb.spec.statistics import CHECKS, STATISTICS, Statistic
@@ -24,11 +23,13 @@ _MOST_LABELS = 255
 _WITHOUT_GOLD = {"rows": 0, "precision": None, "recall": None, "f1": None}
 
 
-def uncalibrated_columns(batches: Sequence[JudgedBatch], judgment: Judgment) -> dict[str, pa.ChunkedArray]:
+def uncalibrated_columns(batches: Sequence[JudgedBatch], judgment: Judgment) -> dict[str, Column]:
     """The engine's own answers to each calibrated question, for the table that a `Scorer` reads."""
-    names = [name for name in judgment.questions if _raw_column(judgment, name)]
-    raw = [batch.uncalibrated(judgment) for batch in batches] if names else []
-    return {_raw_column(judgment, name): answer_column(raw, judgment, name) for name in names}
+
+    def answers(name: str) -> Column:
+        return lambda index: batches[index].uncalibrated(judgment).answer_to(judgment, name)
+
+    return {column: answers(name) for name in judgment.questions if (column := _raw_column(judgment, name))}
 
 
 def _raw_column(judgment: Judgment, name: str) -> str:
@@ -52,9 +53,10 @@ class Scorer:
         """The rows of the checks that give their statistic's own value, which need not be measured again."""
 
     def score(self) -> QuestionResult | MetricResult:
-        subject, checks = self._subject, []
-        for check in checks_of(self._judgment, subject):
-            [row] = self._db.query(check.sql(self._db.macros, self._table))
+        subject, db, checks = self._subject, self._db, []
+        planned = list(checks_of(self._judgment, subject))
+        found = in_parallel(lambda check: db.query(check.sql(db.macros, self._table)), planned)
+        for check, [row] in zip(planned, found, strict=True):
             checks.append(from_row(CheckResult, row, severity=check.thresholds.severity))
             # Some checks give the low end of the interval as their value.
             if check.gives_plain_value and row["value"] != row["low"]:
@@ -85,38 +87,49 @@ class Scorer:
         is_graded = not plain["reason"]
         has_act = (judgment.multis.get(subject.name) or [judgment.questions[subject.name]])[0].act
         accuracy = self._accuracy(plain)
+
+        def value(each: Statistic) -> Share | float | None:
+            possible = (is_graded or not each.needs_gold) and (has_act or not each.needs_act)
+            return self._value(each) if possible and subject.type in each.types else None
+
+        others = {s.macro: s for s in STATISTICS if s.macro != "accuracy" and s.types != ("metric",)}
         statistics: results.Statistics = {"accuracy": accuracy}
-        for each in STATISTICS:
-            if each.macro not in statistics and each.types != ("metric",):
-                possible = (is_graded or not each.needs_gold) and (has_act or not each.needs_act)
-                applies = possible and subject.type in each.types
-                statistics[each.macro] = self._value(each) if applies else None
+        statistics |= zip(others, in_parallel(value, others.values()), strict=True)
         gold = self._gold_counts(plain["rows"])
         result = QuestionResult(
             type=subject.type, failed=plain["failed"], gold=gold, statistics=statistics, checks=checks
         )
         add_counts(result, self._db, self._table, judgment, subject)
-        if not is_graded:
-            return result
+        if is_graded:
+            # Reviews that cannot yet say how often the answers are right cannot correct a share either.
+            parts = [self._add_labels] if subject.type != "multi" and accuracy.ci else []
+            in_parallel(lambda add: add(result), [*parts, self._add_errors, self._add_curves])
+        return result
+
+    def _add_labels(self, result: QuestionResult) -> None:
+        relation, arguments = self._subject.on_sample(self._db.macros, self._table)
+        scores = {row["label"]: row for row in self._db.rows("precision_recall", relation, **arguments)}
+        shares = sorted(self._shares(), key=lambda row: -row["value"])[:_MOST_LABELS]
+        result.labels = [from_row(LabelResult, row | scores.get(row["label"], {})) for row in shares]
+
+    def _add_errors(self, result: QuestionResult) -> None:
         result.segments, result.baseline = self._segments(), self._baseline()
-        # Reviews that cannot yet say how often the answers are right cannot correct a share either.
-        if subject.type != "multi" and accuracy.ci:
-            result.labels = self._labels()
-        if raw := _raw_column(judgment, subject.name):
+        if wrong := [row for row in self._listing("confusion") if not row["correct"]]:
+            result.confusions = [from_row(results.Confusion, row) for row in wrong[:_MOST_SHOWN]]
+            result.mistakes = self._mistakes()
+
+    def _add_curves(self, result: QuestionResult) -> None:
+        if raw := _raw_column(self._judgment, self._subject.name):
             [before] = self._rows("calibration_error", answer=raw)
             bins = [from_row(results.ReliabilityBin, row) for row in self._listing("reliability", answer=raw)]
             result.uncalibrated = results.Uncalibrated(before["value"], bins)
         result.dial = [from_row(results.DialStep, row) for row in self._listing("dial")]
         result.reliability = [from_row(results.ReliabilityBin, row) for row in self._listing("reliability")]
-        if wrong := [row for row in self._listing("confusion") if not row["correct"]]:
-            result.confusions = [from_row(results.Confusion, row) for row in wrong[:_MOST_SHOWN]]
-            result.mistakes = self._mistakes()
-        if subject.type == "noul":
+        if self._subject.type == "noul":
             result.roc = [from_row(results.RocPoint, row) for row in self._listing("roc_curve", points=100)]
-        for limit in (check.limit for check in checks if check.check == "min_act_accuracy"):
+        for limit in (check.limit for check in result.checks if check.check == "min_act_accuracy"):
             advice = self._rows("act_advice", threshold=limit)[0]
             result.advice = from_row(results.ActAdvice, advice, limit=limit)
-        return result
 
     def _measure(self, statistic: Statistic, by: str | None = None) -> list[Row]:
         relation, arguments = self._subject.call(statistic, self._db.macros, self._table, by)
@@ -132,12 +145,6 @@ class Scorer:
             given["answer"] = self._db.macros.render("_rule_answer", rule, given["answer"], None, None)
         rows = self._db.rows("shares", relation, **given, group_by_columns=groups or None)
         return [row | _WITHOUT_GOLD for row in rows if row["reason"] is None]
-
-    def _labels(self) -> list[LabelResult]:
-        relation, arguments = self._subject.on_sample(self._db.macros, self._table)
-        scores = {row["label"]: row for row in self._db.rows("precision_recall", relation, **arguments)}
-        shares = sorted(self._shares(), key=lambda row: -row["value"])[:_MOST_LABELS]
-        return [from_row(LabelResult, row | scores.get(row["label"], {})) for row in shares]
 
     def _true_rates(self, groups: Sequence[str] = ()) -> dict[str | None, LabelResult]:
         """A metric's rate on gold, by segment."""
@@ -172,7 +179,7 @@ class Scorer:
         if subject.baseline is None:
             return None
         relation, arguments = subject.on_sample(self._db.macros, self._table)
-        [row] = self._db.rows("compare", relation, relation, **arguments, old_answer=subject.baseline)
+        [row] = self._db.rows("compare", None, relation, **arguments, old_answer=subject.baseline)
         if not row["gold_rows"]:
             return None
         given = self._judgment.baselines[subject.name]
@@ -201,11 +208,21 @@ class Scorer:
         return results.GoldCounts(rows, **counts, without_row=without_row)
 
     def _mistakes(self) -> list[results.Mistake]:
-        graded = self._db.macros.render("graded", self._table, **self._subject.arguments)
-        rows = self._db.query(f"""
+        db, arguments = self._db, self._subject.arguments
+
+        def is_sure_enough() -> str:
+            tally = db.tally(db.macros.render("_graded", self._table, **arguments), "probabilities")
+            surest = f"select p from ({tally}) where not correct order by p desc limit {_MOST_SHOWN}"
+            [least] = db.query(f"select coalesce(min(p), 0) as p from ({surest})")
+            answer = db.macros.render("_widened", db.macros.render("_answer", arguments["answer"]))
+            return f"{answer}.p >= '{least['p']!r}'::double"
+
+        table = db.narrowed(self._table, is_sure_enough)
+        graded = db.macros.render("graded", table, **arguments)
+        rows = db.query(f"""
             select row_key as row, _n as position, label, p, gold
             from (from ({graded}) where not correct order by p desc, row_key limit {_MOST_SHOWN})
-            inner join {self._table} on _key = row_key
+            inner join {table} on _key = row_key
             order by p desc, row_key
         """)
         states = [self._evaluation.state(self._judgment, row["position"]) for row in rows]

@@ -14,7 +14,7 @@ from hunch_duckdb.measure.agreement import ask_teacher, check_agreement
 from hunch_duckdb.measure.database import MetricsDatabase, in_parallel
 from hunch_duckdb.measure.evaluation import EvaluationTable
 from hunch_duckdb.measure.examples import ask_examples, example_checks
-from hunch_duckdb.measure.judging import judge_dataset, learned_rows
+from hunch_duckdb.measure.judging import judge_dataset, learned_rows, make_room
 from hunch_duckdb.measure.order_stability import ask_reordered, check_stability
 from hunch_duckdb.measure.plan import engines_of, weights_of
 from hunch_duckdb.measure.preflight import check_gold, warn_of_missing_gold
@@ -31,7 +31,7 @@ class _Answers:
     """Everything that is asked to measure one dataset. The dictionaries are by judgment."""
 
     dataset: Dataset
-    batches: list[JudgedBatch]
+    batches: Sequence[JudgedBatch]
     reorderings: dict[str, dict[str, pa.Table | None]]
     examples: dict[str, pa.Table]
     agreements: dict[str, dict[str, pa.Table]]
@@ -50,6 +50,7 @@ def score_datasets(
         lambda run: [_ask(dataset, run) for dataset in datasets],
         lambda asked: check_gold(each.batches for each in asked),
     )
+    make_room(datasets)
     with MetricsDatabase() as db:
         for answers in asked:
             evaluation = EvaluationTable(db, answers.batches)

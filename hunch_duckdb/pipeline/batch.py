@@ -131,7 +131,7 @@ class JudgedBatch:
         """This batch, with the judgment's decisions as its engines gave them."""
         outcome = self.outcomes[judgment.name]
         raw = replace(outcome, decisions={name: each.raw or each for name, each in outcome.decisions.items()})
-        return replace(self, outcomes=self.outcomes | {judgment.name: raw})
+        return replace(self, outcomes={**self.outcomes, judgment.name: raw})
 
     def first_row(self) -> Any:
         """`answers()[0]` as Python values, without the cost of building Arrow arrays for one row."""

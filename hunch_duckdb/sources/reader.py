@@ -1,16 +1,14 @@
 """Opens any source as batches of text."""
 
 import hashlib
-import weakref
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property, reduce
-from itertools import groupby
+from functools import partial, reduce
+from itertools import chain, groupby
 from pathlib import Path
-from tempfile import TemporaryFile
-from threading import Lock
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -20,6 +18,7 @@ from hunch_duckdb.redaction.excerpt import safe_excerpt
 from hunch_duckdb.sources.file import ReadOptions, SourceFile
 from hunch_duckdb.sources.location import locate
 from hunch_duckdb.sources.names import Spelling
+from hunch_duckdb.sources.spill import SpillFile
 from hunch_duckdb.spec.models import MAX_CELL_BYTES, CsvSettings
 
 _BYTES_IN_MEMORY = 2**25
@@ -27,7 +26,8 @@ _BLANK = "row{s} kept with nothing in the spec's columns"
 
 
 class _KeptBatch(NamedTuple):
-    load: Callable[[], pa.RecordBatch]
+    columns: dict[str, Callable[[], pa.Array]]
+    size: int
     first_row: int
     place_of: Callable[[int], str]
 
@@ -35,14 +35,14 @@ class _KeptBatch(NamedTuple):
 class Source:
     """A snapshot of a source's rows, so the rows that were checked are the rows that get asked.
 
-    Rows beyond 32 MB wait in a private temporary file that has no name, and so cannot outlive the process.
+    Rows beyond 32 MB wait in a temporary file.
     """
 
     def __init__(self, files: Iterable[SourceFile], key: str | None, wanted: Sequence[str]) -> None:
         self._key = key
         self._kept: list[_KeptBatch] = []
         self._bytes = 0
-        self._lock = Lock()
+        self._spill = SpillFile()
         self.num_rows = 0
         columns: dict[str, None] = {}
         counts = Counter[str]()
@@ -68,11 +68,17 @@ class Source:
 
     def batches_with_nulls(self) -> Iterator[pa.RecordBatch]:
         """The same, with NULL wherever DuckDB would read one from the source."""
-        for kept in self._kept:
-            batch = kept.load()
-            present = set(batch.schema.names)
-            cells = [batch[n] if n in present else pa.nulls(len(batch), pa.string()) for n in self.columns]
-            yield pa.record_batch(cells, names=self.columns)
+        for index in range(len(self._kept)):
+            yield pa.record_batch([self.cells(index, name) for name in self.columns], names=self.columns)
+
+    @property
+    def batch_sizes(self) -> list[int]:
+        return [each.size for each in self._kept]
+
+    def cells(self, index: int, name: str) -> pa.Array:
+        """One column of one batch, with its NULLs."""
+        kept = self._kept[index]
+        return kept.columns[name]() if name in kept.columns else pa.nulls(kept.size, pa.string())
 
     def digest(self, names: Iterable[str]) -> str:
         """A hash of those of these columns that the source has, however the rows are batched."""
@@ -99,22 +105,29 @@ class Source:
                         f"{path} has no column {name!r}, though other files of the source do; nothing "
                         f"asked.{instead} Add or rename the column there, or narrow the glob."
                     )
-        if self._key not in self.columns or not self.num_rows:
-            return
-        # A copy, because a column would keep its whole batch in memory.
-        copies = [pa.concat_arrays([batch[self._key]]) for batch in self.batches_with_nulls()]
-        keys = pa.chunked_array(copies).fill_null("")
-        # Codes count up in order of first appearance, so the first one out of step is the first repeat.
-        codes = pa.chunked_array([chunk.indices for chunk in keys.dictionary_encode().chunks])
-        again = pc.index(pc.equal(codes, pa.arange(0, len(codes))), False).as_py()
-        if again < 0:
-            return
-        value = keys[again].as_py()
-        shown = repr(safe_excerpt(value, 40)) if value else "an empty cell"
-        raise SourceError(
-            f"{self._place_of(again)}: the key {self._key!r} is repeated: {shown} is also at "
-            f"{self._place_of(codes[again].as_py())}. Give each row its own, or name another column as `key`."
-        )
+        if self._key in self.columns and (repeat := self._first_repeat(self._key)):
+            value, first, again = repeat
+            shown = repr(safe_excerpt(value, 40)) if value else "an empty cell"
+            raise SourceError(
+                f"{self._place_of(again)}: the key {self._key!r} is repeated: {shown} is also at "
+                f"{self._place_of(first)}. Give each row its own, or name another column as `key`."
+            )
+
+    def _first_repeat(self, name: str) -> tuple[str, int, int] | None:
+        """The value and its two rows. Sorting hashes takes a tenth of the memory of a table of the values."""
+
+        def values() -> Iterator[str]:
+            batches = (self.cells(index, name).fill_null("") for index in range(len(self._kept)))
+            return chain.from_iterable(each.to_pylist() for each in batches)
+
+        hashes = np.fromiter(map(hash, values()), np.int64, self.num_rows)
+        hashes.sort()
+        shared = set(hashes[1:][hashes[1:] == hashes[:-1]].tolist())
+        rows: dict[str, int] = {}
+        for row, value in enumerate(values() if shared else ()):
+            if hash(value) in shared and rows.setdefault(value, row) != row:
+                return value, rows[value], row
+        return None
 
     def _keep(self, batch: pa.RecordBatch, first_row: int, place_of: Callable[[int], str]) -> None:
         size = batch.get_total_buffer_size()
@@ -127,37 +140,15 @@ class Source:
                         f"{MAX_CELL_BYTES >> 20} MB. Shorten it, or look for a stray quote."
                     )
         self._bytes += size
-        load = (lambda: batch) if self._bytes <= _BYTES_IN_MEMORY else self._spill(batch)
-        self._kept.append(_KeptBatch(load, first_row, place_of))
-
-    @cached_property
-    def _file(self) -> IO[bytes]:
-        file = TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, file.close)
-        return file
-
-    def _spill(self, batch: pa.RecordBatch) -> Callable[[], pa.RecordBatch]:
-        try:
-            file, lock, schema = self._file, self._lock, batch.schema
-            offset, size = file.tell(), file.write(batch.serialize())
-            file.flush()
-        except OSError as error:
-            raise SourceError(
-                f"The rows do not fit in the temporary folder ({error}). Free some space, or set TMPDIR."
-            ) from error
-
-        def load() -> pa.RecordBatch:
-            with lock:
-                file.seek(offset)
-                return pa.ipc.read_record_batch(pa.py_buffer(file.read(size)), schema)
-
-        return load
+        fits, names = self._bytes <= _BYTES_IN_MEMORY, batch.schema.names
+        columns = {n: partial(batch.column, n) if fits else self._spill.cells(batch[n]) for n in names}
+        self._kept.append(_KeptBatch(columns, len(batch), first_row, place_of))
 
     def _place_of(self, row: int) -> str:
         for kept in self._kept:
-            if row < (size := len(kept.load())):
+            if row < kept.size:
                 return kept.place_of(kept.first_row + row)
-            row -= size
+            row -= kept.size
         raise IndexError(row)
 
 

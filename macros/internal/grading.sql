@@ -1,6 +1,9 @@
 {# One row for each input row, checked and marked right or wrong. Every statistic starts here. #}
 
-{% macro _graded(relation, answer, gold, p_yes, weight, group_by_columns, labels, key, act=none, carry=none, needs_gold=true) %}
+{% macro _graded(
+    relation, answer, gold, p_yes=none, weight=none, group_by_columns=none, labels=none, key=none, act=none, carry=none,
+    needs_gold=true
+) %}
     {%- if needs_gold -%}{%- do hunch._require("gold", gold) -%}{%- endif -%}
     {{- hunch._grade(
         relation, hunch._answer(answer, p_yes, gold), gold, weight, hunch._pack_groups(group_by_columns), key,
@@ -105,7 +108,9 @@ select
         when _accepted is null then _gold = _answer.label
         else list_contains(_accepted, _answer.label)
     end as correct,
+    1 as copies,
     _weight as weight,
+    _weight * _weight as square,
     case when _problem is not null
         then coalesce('row ' || {{ hunch._shown("_key") }} || ': ', '') || _problem
     end as problem

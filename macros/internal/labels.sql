@@ -8,12 +8,12 @@
             gold,
             correct,
             p_yes is not null as is_yes_no,
-            count(*) as "rows",
-            count(*) filter (weight * coalesce(_carried::double, 1) > 0) as weighed_rows,
+            {{ hunch._count() }} as "rows",
+            {{ hunch._count("weight * coalesce(_carried::double, 1) > 0") }} as weighed_rows,
             sum(weight) as total,
-            sum(weight * weight) as squares,
+            sum(square) as squares,
             sum(weight * coalesce(_carried::double, 1)) as gold_total,
-            sum(pow(weight * coalesce(_carried::double, 1), 2)) as gold_squares
+            sum(square * pow(coalesce(_carried::double, 1), 2)) as gold_squares
         from usable
         group by all
     ),

@@ -1,38 +1,52 @@
-{# Old and new answers side by side, matched by key and graded on the new relation's gold. #}
-{% macro _paired(old, new, key, answer, gold, p_yes, weight, group_by_columns, labels, old_answer, margin, old_margin, old_label_p) -%}
+{#
+    Old and new answers side by side, matched by key and graded on the new relation's gold. Without `old`, each row
+    of `new` holds both answers, and the caller vouches that no key repeats.
+#}
+{% macro _paired(
+    old, new, key, answer, gold, p_yes=none, weight=none, group_by_columns=none, labels=none, old_answer=none,
+    margin=none, old_margin=none, old_label_p=none
+) -%}
 {%- do hunch._require("key", key or none) -%}
 {%- set earlier = hunch._answer(answer, p_yes) if old_answer is none else hunch._answer(old_answer) -%}
 {%- set options = ((answer | list) + (old_answer | list if old_answer is mapping else [])) | unique(true) | list
     if answer is mapping else none -%}
+{%- set new_columns -%}
+    {{ hunch._pack_groups(group_by_columns) }} as _new_group,
+    {{ hunch._answer(answer, p_yes) }} as _new_answer,
+    ({{ "null" if gold is none else gold }}) as _new_gold,
+    ({{ 1 if weight is none else weight }}) as _new_weight,
+    ({{ margin or "null" }})::double as _new_margin,
+    ({{ old_label_p or "null" }})::double as _old_label_p
+{%- endset -%}
+{%- set earlier_margin = "(" ~ (old_margin or (margin if old_answer is none else none) or "null") ~ ")::double" -%}
 with _sides as (
+    {%- if old is none %}
+    select
+        {{ hunch._row_key(key) }} as _pair_key,
+        _pair_key is null as _bad_key,
+        {{ new_columns }},
+        {{ earlier }} as _old_answer,
+        {{ earlier_margin }} as _old_margin
+    from {{ new }}
+    {%- else %}
     select
         *,
         coalesce(_new_key, _old_key) as _pair_key,
         {#- Repeats are found before the join, which would multiply them. #}
         _pair_key is null or coalesce(_new_copies > 1, false) or coalesce(_old_copies > 1, false) as _bad_key
     from (
-        select
-            {{ hunch._row_key(key) }} as _new_key,
-            count(*) over (partition by _new_key) as _new_copies,
-            {{ hunch._pack_groups(group_by_columns) }} as _new_group,
-            {{ hunch._answer(answer, p_yes) }} as _new_answer,
-            ({{ "null" if gold is none else gold }}) as _new_gold,
-            ({{ 1 if weight is none else weight }}) as _new_weight,
-            ({{ margin or "null" }})::double as _new_margin,
-            ({{ old_label_p or "null" }})::double as _old_label_p
+        select {{ hunch._row_key(key) }} as _new_key, count(*) over (partition by _new_key) as _new_copies, {{ new_columns }}
         from {{ new }}
     )
     full join (
         select _old_key, count(*) as _old_copies, first(_answer) as _old_answer, first(_margin) as _old_margin
         from (
-            select
-                {{ hunch._row_key(key) }} as _old_key,
-                {{ earlier }} as _answer,
-                ({{ old_margin or (margin if old_answer is none else none) or "null" }})::double as _margin
+            select {{ hunch._row_key(key) }} as _old_key, {{ earlier }} as _answer, {{ earlier_margin }} as _margin
             from {{ old }}
         )
         group by _old_key
     ) on _new_key = _old_key
+    {%- endif %}
 ),
 
 {#- The old answers may use labels that have since gone, so `labels` applies to the new ones alone. #}
@@ -54,8 +68,8 @@ _both_graded as (
     ) }}
 ),
 
-{#- Materialized, or a caller's filter is pushed through both gradings and planning alone takes seconds. #}
-_compared as materialized (
+{#- Materialized, or planning a caller's query can take minutes. The command line avoids that in its own way. #}
+_compared as {{ "not " if old is none }}materialized (
     select
         *,
         case
@@ -113,7 +127,9 @@ select
         later.p_yes - earlier.p_yes,
         if(flipped, coalesce(sides._old_label_p, {{ "1 - new_p" if labels and labels | length == 2 else "null" }}), new_p) - old_p
     ) as shift,
+    1 as copies,
     later.weight as weight,
+    later.weight * later.weight as square,
     case
         when sides._bad_key then coalesce('the key ' || {{ hunch._shown("later.row_key") }} || ' repeats', 'a key is NULL')
         else coalesce(later.problem, 'in the old answers, ' || earlier.problem)

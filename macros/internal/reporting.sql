@@ -3,45 +3,15 @@
 
     `measure` reads `usable` and gives `_group`, `columns` and `reason` (and `rows`, for a summary). Each group yields
     a row even when nothing in it can be measured, and so does an empty input: no row would mean a passing test.
-    Beside a reason, only the columns in `despite_reason` have values.
+    Beside a reason, only the columns in `despite_reason` have values. `reads` is as for `_tally`, or else `rows`.
 #}
 {% macro _report(
     graded, measure, columns, group_by_columns, summary=true, yes_no=false, needs_gold=true, order_by=none,
-    despite_reason=["provisional"]
+    despite_reason=["provisional"], reads="labels"
 ) -%}
 {%- set counts = ["not_asked", "no_gold", "failed", "invalid"] -%}
 {%- set is_usable = "status = 'graded'" if needs_gold else "status in ('graded', 'no_gold')" -%}
-with marked as materialized (
-    {{ graded }}
-),
-
-usable as not materialized (
-    select * from marked where {{ is_usable }}
-),
-
-coverage as (
-    select
-        _group,
-        {%- for status in counts %}
-        count(*) filter (status = '{{ status }}') as {{ status }},
-        {%- endfor %}
-        count(*) filter ({{ is_usable }}) as usable_rows,
-        case
-            when failed > 0 then {{ hunch._counted("failed", "failed answer") }}
-                || ' (' || min(problem) filter (status = 'failed') || ')'
-            when invalid > 0 then {{ hunch._counted("invalid", "invalid row") }} || ' (' || min(problem) || ')'
-            when not_asked = count(*) then 'no row was asked'
-            when usable_rows = 0 then 'no row has gold'
-            when max(weight) filter ({{ is_usable }}) = 0 then 'every weight is 0'
-            when sum(weight) filter ({{ is_usable }}) not between 1e-100 and 1e100
-                then 'the weights are too large or too small to square; rescale them'
-            {%- if yes_no %}
-            when bool_or(p_yes is null) filter ({{ is_usable }}) then 'it needs a yes/no question'
-            {%- endif %}
-        end as reason
-    from marked
-    group by _group
-),
+with {{ hunch._marked(graded, reads, is_usable, yes_no) }},
 
 measured as (
     {{ measure }}
@@ -74,6 +44,47 @@ select
     * exclude (_group)
 from explained
 order by _group{{ ", " ~ order_by if order_by }}
+{%- endmacro %}
+
+
+{# The CTEs `usable` and `coverage`. The command line shares them between statistics, on a tally of what each `reads`. #}
+{% macro _marked(graded, reads, is_usable, yes_no) -%}
+marked as materialized (
+    {{ graded }}
+),
+
+usable as not materialized (
+    select * from marked where {{ is_usable }}
+),
+
+coverage as (
+    {{ hunch._coverage("marked", is_usable, yes_no) }}
+)
+{%- endmacro %}
+
+
+{% macro _coverage(marked, is_usable, yes_no) -%}
+    select
+        _group,
+        {%- for status in ["not_asked", "no_gold", "failed", "invalid"] %}
+        {{ hunch._count("status = '" ~ status ~ "'") }} as {{ status }},
+        {%- endfor %}
+        {{ hunch._count(is_usable) }} as usable_rows,
+        case
+            when failed > 0 then {{ hunch._counted("failed", "failed answer") }}
+                || ' (' || min(problem) filter (status = 'failed') || ')'
+            when invalid > 0 then {{ hunch._counted("invalid", "invalid row") }} || ' (' || min(problem) || ')'
+            when not_asked = sum(copies) then 'no row was asked'
+            when usable_rows = 0 then 'no row has gold'
+            when sum(weight) filter ({{ is_usable }}) = 0 then 'every weight is 0'
+            when sum(weight) filter ({{ is_usable }}) not between 1e-100 and 1e100
+                then 'the weights are too large or too small to square; rescale them'
+            {%- if yes_no %}
+            when bool_or(p_yes is null) filter ({{ is_usable }}) then 'it needs a yes/no question'
+            {%- endif %}
+        end as reason
+    from {{ marked }}
+    group by _group
 {%- endmacro %}
 
 

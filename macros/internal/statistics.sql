@@ -38,9 +38,9 @@
         with totals as (
             select
                 _group,
-                count(*) filter ({{ among }}) as "rows",
+                {{ hunch._count(among) }} as "rows",
                 sum(weight) filter ({{ among }}) as total,
-                sum(weight * weight) filter ({{ among }}) as squares,
+                sum(square) filter ({{ among }}) as squares,
                 least(total, sum(if({{ hit }}, weight, 0)) filter ({{ among }})) / nullif(total, 0) as value,
                 {{ hunch._effective_size("total", "squares") }} as size
             from usable
@@ -68,7 +68,9 @@
 {% macro _forecasts() -%}
     select
         _group,
+        copies,
         weight,
+        square,
         coalesce(p_yes, p) as stated,
         if(p_yes is null, correct, gold = 'yes')::double as observed
     from usable
@@ -80,9 +82,9 @@
     select
         _group,
         least(9, {{ hunch._step("stated", 10) }})::integer as bin,
-        count(*) as "rows",
+        {{ hunch._count() }} as "rows",
         sum(weight) as total,
-        sum(weight * weight) as squares,
+        sum(square) as squares,
         sum(weight * stated) / total as mean_stated,
         sum(weight * observed) / total as mean_observed
     from ({{ hunch._forecasts() }})
@@ -100,7 +102,7 @@
         select
             _group,
             p_yes,
-            count(*) as "rows",
+            {{ hunch._count() }} as "rows",
             sum(if(gold = 'yes', weight, 0)) as yes_weight,
             sum(if(gold = 'no', weight, 0)) as no_weight
         from usable

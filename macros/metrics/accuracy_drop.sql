@@ -15,14 +15,14 @@
         with totals as (
             select
                 _group,
-                count(*) as "rows",
-                count(*) filter (status = 'graded') as gold_rows,
+                {{ hunch._count() }} as "rows",
+                {{ hunch._count("status = 'graded'") }} as gold_rows,
                 nullif(sum(weight) filter (status = 'graded'), 0) as total,
-                {{ hunch._effective_size("total", "sum(weight * weight) filter (status = 'graded')") }} as size,
+                {{ hunch._effective_size("total", "sum(square) filter (status = 'graded')") }} as size,
                 sum(if(change = 'broken', weight, 0)) / total as broken,
                 sum(if(change = 'fixed', weight, 0)) / total as fixed,
                 sum(if(flipped, weight, 0)) / sum(weight) as flips,
-                {{ hunch._effective_size("sum(weight)", "sum(weight * weight)") }} as flips_size
+                {{ hunch._effective_size("sum(weight)", "sum(square)") }} as flips_size
             from usable
             group by _group
         )
@@ -48,7 +48,10 @@
             null::varchar as reason
         from totals
     {%- endset -%}
-    {{- hunch._report(paired, measure, ["value", "high", "ruled_out", "gold_rows", "more_gold"], group_by_columns, needs_gold=false) -}}
+    {{- hunch._report(
+        paired, measure, ["value", "high", "ruled_out", "gold_rows", "more_gold"], group_by_columns,
+        needs_gold=false, reads="changes"
+    ) -}}
 {% endmacro %}
 
 

@@ -18,9 +18,9 @@
                 _group,
                 {#- Only values worth writing in a spec, and none below the answers that were seen. #}
                 if(p < 0.99, {{ hunch._step("p", 100) }} / 100, {{ hunch._step("p", 1000) }} / 1000) as act,
-                count(*) as band_rows,
+                {{ hunch._count() }} as band_rows,
                 sum(weight) as band_total,
-                sum(weight * weight) as band_squares,
+                sum(square) as band_squares,
                 sum(if(correct, weight, 0)) as band_right
             from usable
             group by all
@@ -53,5 +53,5 @@
         from candidates
         qualify row_number() over (partition by _group order by reason is not null, act) = 1
     {%- endset -%}
-    {{- hunch._report(graded, measure, ["act", "automated", "acted", "accuracy", "low"], group_by_columns) -}}
+    {{- hunch._report(graded, measure, ["act", "automated", "acted", "accuracy", "low"], group_by_columns, reads="probabilities") -}}
 {% endmacro %}

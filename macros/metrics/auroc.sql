@@ -13,5 +13,5 @@
         from ({{ hunch._ranked_classes() }})
         group by _group
     {%- endset -%}
-    {{- hunch._report(graded, measure, ["value"], group_by_columns, yes_no=true) -}}
+    {{- hunch._report(graded, measure, ["value"], group_by_columns, yes_no=true, reads="probabilities") -}}
 {% endmacro %}

@@ -7,11 +7,11 @@
     {%- set measure -%}
         select
             _group,
-            count(*) as "rows",
+            {{ hunch._count() }} as "rows",
             sum(weight * (stated - observed) * (stated - observed)) / sum(weight) as value,
             null::varchar as reason
         from ({{ hunch._forecasts() }})
         group by _group
     {%- endset -%}
-    {{- hunch._report(graded, measure, ["value"], group_by_columns) -}}
+    {{- hunch._report(graded, measure, ["value"], group_by_columns, reads="probabilities") -}}
 {% endmacro %}

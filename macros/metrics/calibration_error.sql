@@ -13,5 +13,5 @@
         from ({{ hunch._calibration_bins() }})
         group by _group
     {%- endset -%}
-    {{- hunch._report(graded, measure, ["value"], group_by_columns) -}}
+    {{- hunch._report(graded, measure, ["value"], group_by_columns, reads="probabilities") -}}
 {% endmacro %}

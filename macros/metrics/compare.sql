@@ -11,19 +11,19 @@
         with totals as (
             select
                 _group,
-                count(*) as "rows",
-                count(*) filter (flipped) as flips,
-                count(*) filter (noise) as noisy_flips,
-                count(*) filter (status = 'graded') as gold_rows,
-                count(*) filter (change = 'fixed') as fixed,
-                count(*) filter (change = 'broken') as broken,
+                {{ hunch._count() }} as "rows",
+                {{ hunch._count("flipped") }} as flips,
+                {{ hunch._count("noise") }} as noisy_flips,
+                {{ hunch._count("status = 'graded'") }} as gold_rows,
+                {{ hunch._count("change = 'fixed'") }} as fixed,
+                {{ hunch._count("change = 'broken'") }} as broken,
                 sum(weight * old_correct::integer) / nullif(sum(weight) filter (status = 'graded'), 0) as old_accuracy,
                 sum(weight * new_correct::integer) / nullif(sum(weight) filter (status = 'graded'), 0) as new_accuracy,
                 if(count(shift) = count(*), sum(weight * shift) / sum(weight), null) as mean_shift,
                 if(count(shift) = count(*), sum(weight * abs(shift)) / sum(weight), null) as mean_absolute_shift,
-                count(*) filter (old_route <> new_route) as route_changes,
-                count(*) filter (old_route <> 'act' and new_route = 'act') as to_act,
-                count(*) filter (old_route <> 'review' and new_route = 'review') as to_review
+                {{ hunch._count("old_route <> new_route") }} as route_changes,
+                {{ hunch._count("old_route <> 'act' and new_route = 'act'") }} as to_act,
+                {{ hunch._count("old_route <> 'review' and new_route = 'review'") }} as to_review
             from usable
             group by _group
         )
@@ -38,5 +38,5 @@
     {{- hunch._report(paired, measure, [
         "flips", "noisy_flips", "gold_rows", "fixed", "broken", "p_value", "regressed", "improved", "old_accuracy",
         "new_accuracy", "mean_shift", "mean_absolute_shift", "route_changes", "to_act", "to_review",
-    ], group_by_columns, needs_gold=false) -}}
+    ], group_by_columns, needs_gold=false, reads="changes") -}}
 {% endmacro %}

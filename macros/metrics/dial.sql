@@ -16,9 +16,9 @@
                 _group,
                 case when p_yes is not null then label end as said,
                 case {% for step in steps %}when p >= {{ step }} then {{ step }} {% endfor %}else -1 end as reached,
-                count(*) as band_rows,
+                {{ hunch._count() }} as band_rows,
                 sum(weight) as band_total,
-                sum(weight * weight) as band_squares,
+                sum(square) as band_squares,
                 sum(if(correct, 0, weight)) as band_wrong
             from usable
             group by all
@@ -51,6 +51,6 @@
     {%- endset -%}
     {{- hunch._report(
         graded, measure, ["threshold", "side", "rows", "automated", "error_rate", "low", "high"], group_by_columns,
-        summary=false, order_by="explained.side, explained.threshold"
+        summary=false, order_by="explained.side, explained.threshold", reads="probabilities"
     ) -}}
 {% endmacro %}

@@ -19,10 +19,10 @@
                 label,
                 {%- for side, rows in [("new", "_carried"), ("old", "not _carried")] %}
                 sum(if({{ rows }}, weight, 0)) as {{ side }}_total,
-                sum(if({{ rows }}, weight * weight, 0)) as {{ side }}_squares,
+                sum(if({{ rows }}, square, 0)) as {{ side }}_squares,
                 sum(if({{ rows }} and route = 'review', weight, 0)) as {{ side }}_review,
                 {%- endfor %}
-                count(*) filter (_carried) as recent_rows
+                {{ hunch._count("_carried") }} as recent_rows
             from usable
             group by grouping sets ((_group, label), (_group))
         ),

@@ -21,6 +21,6 @@
     {%- endset -%}
     {{- hunch._report(
         graded, measure, ["bin_low", "bin_high", "rows", "share", "stated", "observed", "low", "high"], group_by_columns,
-        summary=false, order_by="explained.bin_low"
+        summary=false, order_by="explained.bin_low", reads="probabilities"
     ) -}}
 {% endmacro %}

@@ -30,6 +30,7 @@
         select
             _group,
             row_key,
+            copies,
             weight,
             coalesce(_carried.problem, problem) as problem,
             case
@@ -165,5 +166,8 @@
         from counted
         group by _group
     {%- endset -%}
-    {{- hunch._report(graded, measure, ["value", "low", "high", "reviewed", "audits", "provisional", "skipped"], group_by_columns) -}}
+    {{- hunch._report(
+        graded, measure, ["value", "low", "high", "reviewed", "audits", "provisional", "skipped"], group_by_columns,
+        reads="rows"
+    ) -}}
 {% endmacro %}

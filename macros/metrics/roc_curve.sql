@@ -38,6 +38,6 @@
     {%- endset -%}
     {{- hunch._report(
         graded, measure, ["threshold", "false_positive_rate", "true_positive_rate"], group_by_columns,
-        summary=false, yes_no=true, order_by="explained.threshold desc nulls first"
+        summary=false, yes_no=true, order_by="explained.threshold desc nulls first", reads="probabilities"
     ) -}}
 {% endmacro %}
