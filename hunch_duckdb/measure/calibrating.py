@@ -145,7 +145,7 @@ class _Calibrator:
         project = pipeline.project.calibrated(calibrations).only(self._name)
         return replace(self._gold, pipeline=Pipeline(project, pipeline.store, pipeline.budget))
 
-    def _judged(self, calibration: Calibration | None) -> list[JudgedBatch]:
+    def _judged(self, calibration: Calibration | None) -> Sequence[JudgedBatch]:
         dataset = self._with(calibration)
         return self._run.within_cap(
             lambda run: judge_dataset(dataset, run, keep_distribution=True),

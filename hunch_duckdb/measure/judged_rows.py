@@ -88,7 +88,7 @@ def _restored(
         return replace(outcome, states=States(judgment.spec.state_columns, columns, is_bare))
 
     loaders = {name: partial(with_states, bare.project.judgments[name]) for name in outcomes}
-    return replace(bare, outcomes=LazyMapping(loaders))
+    return load(inputs=inputs, outcomes=LazyMapping(loaders))
 
 
 class _PreparedColumns(Sequence[pa.Array]):

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import TypeAlias
 
 import pyarrow as pa
 
 from hunch_duckdb.pipeline.decisions import Mask
 
-Column = pa.ChunkedArray | Callable[[int], pa.Array]
+Column: TypeAlias = pa.ChunkedArray | Callable[[int], pa.Array]
 """A whole column, or a function that gives its part for the batch with this index."""
 
 
