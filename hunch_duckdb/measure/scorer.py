@@ -123,13 +123,21 @@ class Scorer:
             [before] = self._rows("calibration_error", answer=raw)
             bins = [from_row(results.ReliabilityBin, row) for row in self._listing("reliability", answer=raw)]
             result.uncalibrated = results.Uncalibrated(before["value"], bins)
-        result.dial = [from_row(results.DialStep, row) for row in self._listing("dial")]
+        dial = (row for row in self._on_random_gold("dial") if row["reason"] is None)
+        result.dial = [from_row(results.DialStep, row) for row in dial]
         result.reliability = [from_row(results.ReliabilityBin, row) for row in self._listing("reliability")]
         if self._subject.type == "noul":
             result.roc = [from_row(results.RocPoint, row) for row in self._listing("roc_curve", points=100)]
         for limit in (check.limit for check in result.checks if check.check == "min_act_accuracy"):
-            advice = self._rows("act_advice", threshold=limit)[0]
+            advice = self._on_random_gold("act_advice", threshold=limit)[0]
             result.advice = from_row(results.ActAdvice, advice, limit=limit)
+
+    def _on_random_gold(self, macro: str, **settings: Any) -> list[Row]:
+        """Rows that were reviewed for a low p would make every `act` seem to automate too few."""
+        if not self._subject.review:
+            return self._rows(macro, **settings)
+        relation, arguments = self._subject.on_sample(self._db.macros, self._table)
+        return self._db.rows(macro, relation, **arguments, **settings)
 
     def _measure(self, statistic: Statistic, by: str | None = None) -> list[Row]:
         relation, arguments = self._subject.call(statistic, self._db.macros, self._table, by)

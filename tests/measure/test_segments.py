@@ -101,6 +101,25 @@ def test_a_weighted_group_without_gold_passes_no_check_and_no_gate(work, engine)
     assert work.hunch("test").exit_code == 0
 
 
+def test_rows_reviewed_for_a_low_p_do_not_change_what_an_act_automates(work):
+    def automated():
+        work.hunch("test")
+        steps = work.judgment["questions"]["urgent"]["dial"]
+        return next(each["automated"] for each in steps if (each["threshold"], each["side"]) == (0.8, "all"))
+
+    work.rows([("p=0.95", "")] * 45 + [("p=0.6", "")] * 15)
+    work.spec(questions={"urgent": GOLDEN_URGENT | {"act": 0.8}})
+    audited = [*range(1, 16), *range(46, 51)]
+    lines = [
+        verdict_line(n, {"body": f"p={0.95 if n < 46 else 0.6} (row {n})"}, "labeled", "yes", kind)
+        for kind, rows in [("audit", audited), ("uncertain", range(51, 61))]
+        for n in rows
+    ]
+    for count in (20, 30):
+        (work.folder / "t.reviews.csv").write_text(HEADER + "".join(lines[:count]))
+        assert automated() == pytest.approx(0.75)
+
+
 def test_an_outgrown_audit_vouches_for_no_segment(work):
     work.rows([("p=0.9", "")] * 40)
     work.spec(tests={"urgent": {"min_accuracy": 0.8, "by": "urgent"}})
