@@ -2,9 +2,11 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
+from decimal import Decimal
 from itertools import pairwise
 from pathlib import Path
 
@@ -14,52 +16,119 @@ from markdown_it import MarkdownIt
 
 import hunch_duckdb
 from hunch_duckdb.cli import main
+from tests.dbt.conftest import Project, close_dbt, quick_dbt  # noqa: F401
 from tests.dbt_support import BUILT, DbtProject, keep_rows
 from tests.programs import git
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/*.md")]
+MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*MANUAL, ROOT / "CHANGELOG.md", *ROOT.glob("examples/*/*.md")]
 SUPPORT = ROOT / "examples/support"
+FIGURE = re.compile(r"([$+-]?\d+(?:,\d{3})*(?:\.\d+)?)")
+COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 def blocks(page):
+    """Each block to follow, with the comment before it: `append` to its file, or its last command `fails`."""
     tokens = MarkdownIt().parse(page.read_text(encoding="utf-8"))
     for before, token in pairwise(tokens):
-        if token.type == "fence" and before.content.strip() != "<!-- not run -->":
+        note = before.content.strip().removeprefix("<!-- ").removesuffix(" -->")
+        if token.type == "fence" and note != "not run":
             language, _, file = token.info.partition(" ")
             if file or language in ("sh", "console", "python"):
-                yield language, file, token.content
+                yield language, file, token.content, note
 
 
-def shell(script, keys=""):
+def shell(script):
     """A `cd` lasts, as it would in the reader's terminal."""
+    keys = "yn" * 100 if "review cancels" in script else ""
     done = subprocess.run(
         ["bash", "-ec", f"{{\n{script}\n}} >&2; pwd"], capture_output=True, text=True, input=keys
     )
-    assert done.returncode == 0, f"{script}\n{done.stderr}"
-    os.chdir(done.stdout.strip())
-    return done.stderr
+    os.chdir(done.stdout.strip() or ".")
+    return done.returncode, done.stderr
 
 
-def follow(page):
+def dbt(line):
+    """In this process, which saves the seconds that dbt takes to start."""
+    run = Project(Path.cwd()).dbt(*shlex.split(line, comments=True)[1:])
+    close_dbt()
+    return run.exit_code, run.output + "\n"
+
+
+def run(script, fails=False):
+    steps = [step for step in re.split(r"^(dbt [^&|<>$\\\n]*)$", script, flags=re.MULTILINE) if step.strip()]
+    printed = ""
+    for number, step in enumerate(steps, 1):
+        code, output = dbt(step) if step.startswith("dbt ") else shell(step)
+        assert code == (fails and number == len(steps)), f"{step}\n{output}"
+        printed += output
+    return printed
+
+
+def follow(page, same_rows):
     names = {"__name__": "example"}
-    for language, file, text in blocks(page):
+    for language, file, text, note in blocks(page):
         if file:
             Path(file).parent.mkdir(parents=True, exist_ok=True)
-            Path(file).write_text(text, encoding="utf-8")
+            with Path(file).open("a" if note == "append" else "w", encoding="utf-8") as saved:
+                saved.write(text)
         elif language == "python":
             exec(compile(text, page, "exec"), names)
         elif language == "sh":
-            shell(text, keys="yn" * 100 if "review cancels" in text else "")
+            run(text, note == "fails")
         else:
-            output = shell("\n".join(re.findall(r"^\$ (.*)", text, re.MULTILINE)))
-            shown = [line for line in text.splitlines() if not line.startswith("$ ")]
-            assert wording(shown) <= wording(output.splitlines()), output
+            output = run("\n".join(re.findall(r"^\$ (.*)", text, re.MULTILINE)), note == "fails")
+            shown = [line for line in text.splitlines() if line.strip() and not line.startswith("$ ")]
+            assert not_printed(shown, output.splitlines(), same_rows) == [], output
 
 
-def wording(lines):
-    """Figures may differ in their last digits between processors."""
-    return {" ".join(re.sub(r"[+-]?[\d.,]+", "0", line).split()) for line in lines} - {""}
+def not_printed(shown, printed, same_rows=True):
+    """The lines of a page that match no line of the output. Only on the page's own rows can figures match."""
+
+    def parts(line):
+        return FIGURE.split(" ".join(COLOUR.sub("", line).split()))
+
+    def matches(ours, theirs):
+        figures = map(close_enough, ours[1::2], theirs[1::2])
+        return ours[::2] == theirs[::2] and (not same_rows or all(figures))
+
+    return [line for line in shown if not any(matches(parts(line), parts(each)) for each in printed)]
+
+
+def close_enough(shown, printed):
+    """Another processor can move a measurement's last decimal, or its third. It changes no count or price."""
+    decimals = [len(each.partition(".")[2]) for each in (shown, printed)]
+    if 0 in decimals or "$" in shown + printed:
+        return shown == printed
+    ours, theirs = (Decimal(each.replace(",", "")) for each in (shown, printed))
+    return abs(ours - theirs) <= Decimal(10) ** -min(max(decimals), 3)
+
+
+@pytest.mark.parametrize(
+    ("printed", "same"),
+    [
+        ("AUROC  0.9858 on 300 rows, 94.0% for $0.0038", True),
+        ("AUROC 0.985 on 300 rows, 94.1% for $0.0038", True),
+        ("AUROC 0.9838 on 300 rows, 94.0% for $0.0038", False),
+        ("AUROC 0.9858 on 301 rows, 94.0% for $0.0038", False),
+        ("AUROC 0.9858 on 300 rows, 94.2% for $0.0038", False),
+        ("AUROC 0.9858 on 300 rows, 94.0% for $0.0039", False),
+        ("Brier 0.9858 on 300 rows, 94.0% for $0.0038", False),
+    ],
+)
+def test_a_wrong_figure_is_noticed(printed, same):
+    assert (not_printed(["AUROC 0.9858 on 300 rows, 94.0% for $0.0038"], [printed]) == []) == same
+
+
+def beside_a_clone():
+    Path("hunch-duckdb").symlink_to(ROOT)
+
+
+def in_a_project_with_messages():
+    DbtProject.copy(SUPPORT, Path.cwd())
+    for folder in ("hunch", "models"):
+        shutil.rmtree(folder)
 
 
 def in_the_support_example():
@@ -80,6 +149,8 @@ def with_support_messages():
 
 
 STARTS = {
+    "README": in_a_project_with_messages,
+    "tutorial": beside_a_clone,
     "calibrating": in_the_support_example,
     "changing-a-spec": in_the_support_example,
     "ci": in_the_support_example,
@@ -88,18 +159,19 @@ STARTS = {
     "reviewing": in_the_support_example,
 }
 # Spark's page needs a cluster and its storage.
-RUN = [page for page in sorted(ROOT.glob("docs/*.md")) if any(blocks(page)) and page.stem != "spark"]
+RUN = [page for page in MANUAL if any(blocks(page)) and page.stem != "spark"]
 
 
 @pytest.mark.parametrize("page", RUN, ids=lambda page: page.stem)
 def test_the_examples_run(page, engine, tmp_path, monkeypatch, request):
-    if STARTS.get(page.stem) is in_the_support_example:
+    start = STARTS.get(page.stem, lambda: None)
+    if start in (beside_a_clone, in_a_project_with_messages, in_the_support_example):
         request.getfixturevalue("shared_store")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.delenv("DBT_PROFILES_DIR", raising=False)
-    STARTS.get(page.stem, lambda: None)()
-    follow(page)
+    start()
+    follow(page, same_rows=start not in (in_the_support_example, with_support_messages))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

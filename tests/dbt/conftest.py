@@ -71,6 +71,10 @@ def quick_dbt():
 def dbt_lets_go(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     yield
+    close_dbt()
+
+
+def close_dbt():
     if environment := DuckDBConnectionManager._ENV:
         environment.close()
     DuckDBConnectionManager.close_all_connections()
