@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, islice
 from operator import itemgetter
 from pathlib import Path
@@ -55,35 +55,14 @@ class _CsvFile:
 
         row = pa.struct(dict.fromkeys(self._names, pa.string()))
         pieces, rows, size = [], 0, 0
-        for piece in self._pieces(row, counts):
-            pieces.append(piece)
-            rows, size = rows + len(piece), size + piece.get_total_buffer_size()
+        for group in self._groups(counts):
+            # Converting a few rows at a time is quicker, since they are still in the processor's cache.
+            pieces.append(pa.array(list(map(tuple, group.values())), row))
+            rows, size = rows + len(group), size + pieces[-1].get_total_buffer_size()
             if rows >= BATCH_ROWS or size > BATCH_CHARACTERS:
                 yield self._batch(pa.concat_arrays(pieces))
                 pieces, rows, size = [], 0, 0
         yield self._batch(pa.chunked_array(pieces, row).combine_chunks())
-
-    def _pieces(self, row: Any, counts: Counter[str]) -> Iterator[Any]:
-        """Arrow reads the rows until one needs tidying or an error, and Python reads the rest."""
-        import pyarrow as pa
-
-        from hunch_duckdb.sources.csv_regular import regular_rows
-
-        layout, done = self._layout, self._layout.skip
-        with open_text(self._path, layout.encoding) as text:
-            for _ in islice(line_blocks(text, self._path, size=0), layout.skip):
-                pass
-            for block, lines in () if layout.spaced else regular_rows(text, layout.delimiter, self._names):
-                if not lines:
-                    return
-                piece = block[1:] if done == layout.skip else block
-                if len(piece) and self._may_be_filler(piece.field(0).to_pylist()):
-                    break
-                yield piece
-                done += lines
-        for group in self._groups(counts, done):
-            # Converting a few rows at a time is quicker, since they are still in the processor's cache.
-            yield pa.array(list(map(tuple, group.values())), row)
 
     def _batch(self, rows: Any) -> Any:
         import pyarrow as pa
@@ -98,12 +77,12 @@ class _CsvFile:
                 columns[name] = pc.if_else(empty, None, cells) if empty.true_count else cells
         return pa.record_batch(columns)
 
-    def _groups(self, counts: Counter[str], skip: int) -> Iterator[dict[int, list[str]]]:
-        """Each row's cells by its line number, as many as the header has, after `skip` lines."""
+    def _groups(self, counts: Counter[str]) -> Iterator[dict[int, list[str]]]:
+        """Each row's cells by its line number, as many as the header has."""
         layout = self._layout
         with open_text(self._path, layout.encoding) as text:
             blocks = line_blocks(text, self._path)
-            for group in records(blocks, layout.delimiter, self._path, skip, spaced=layout.spaced):
+            for group in records(blocks, layout.delimiter, self._path, layout.skip, spaced=layout.spaced):
                 group.pop(layout.skip + 1, None)
                 if self._are_plain(group.values()):
                     yield group
@@ -111,13 +90,11 @@ class _CsvFile:
                     yield {line: cells for line, cells in group.items() if self._tidy(line, cells, counts)}
 
     def _are_plain(self, rows: Collection[list[str]]) -> bool:
-        are_whole = set(map(len, rows)) == {len(self._names)}
-        return are_whole and not self._may_be_filler(map(itemgetter(0), rows))
-
-    def _may_be_filler(self, first_cells: Iterable[str]) -> bool:
-        """Whether any row starts like an empty row or a repeated header."""
-        starts = "\0".join(first_cells).casefold()
-        return bool(self._filler_start.search(f"\0{starts}\0"))
+        """Whether all have the header's width, and none starts like an empty row or a repeated header."""
+        if set(map(len, rows)) != {len(self._names)}:
+            return False
+        starts = "\0".join(map(itemgetter(0), rows)).casefold()
+        return not self._filler_start.search(f"\0{starts}\0")
 
     def _tidy(self, line: int, cells: list[str], counts: Counter[str]) -> bool:
         """Gives a row the header's width, in place. False if it is to be skipped."""
@@ -146,6 +123,6 @@ class _CsvFile:
         return True
 
     def place_of(self, index: int) -> str:
-        for line in islice(chain.from_iterable(self._groups(Counter(), self._layout.skip)), index, None):
+        for line in islice(chain.from_iterable(self._groups(Counter())), index, None):
             return f"{self._path}, line {line}"
         return f"{self._path}, row {index + 1}"

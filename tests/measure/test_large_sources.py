@@ -4,7 +4,7 @@ import json
 import random
 
 from hunch_duckdb.measure import database, evaluation, judged_rows
-from hunch_duckdb.sources import csv_file, csv_regular, spill
+from hunch_duckdb.sources import csv_file, spill
 from tests.loopback import odds
 from tests.measure.helpers import GOLDEN_TEAM, GOLDEN_URGENT
 
@@ -53,7 +53,6 @@ def test_every_figure_is_the_same_and_no_text_is_spilled(work, engine, monkeypat
     spilled = []
     write = spill.SpillFile._write
     monkeypatch.setattr(spill.SpillFile, "_write", lambda *given: spilled.append(given[1]) or write(*given))
-    monkeypatch.setattr(csv_regular, "_BLOCK_CHARACTERS", 2000)
     monkeypatch.setattr(csv_file, "BATCH_ROWS", 1)
     monkeypatch.setattr(judged_rows, "_BYTES_IN_MEMORY", 1)
     monkeypatch.setattr(evaluation, "_MOST_CELLS_HELD", 1)

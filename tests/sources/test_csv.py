@@ -7,7 +7,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hunch_duckdb.errors import SourceError
-from hunch_duckdb.sources import csv_regular
 from hunch_duckdb.sources.needed import header_of, missing_column
 from hunch_duckdb.sources.reader import open_source
 from hunch_duckdb.spec.models import CsvSettings
@@ -194,33 +193,6 @@ def test_whatever_a_csv_writer_writes_is_read_back(tmp_path_factory, rows, delim
     rows = [[str(i), *row] for i, row in enumerate(rows)]
     csv.writer(text := io.StringIO(), delimiter=delimiter).writerows([WANTED, *rows])
     assert cells(opened(tmp_path_factory.mktemp("csv"), text.getvalue().encode(encoding))) == rows
-
-
-CELLS = ["a", "é b", "", '""', '"a,""b"""', '"a\nb"', '"a\r\n"', " a", "\0"] * 6
-CELLS += ['a"b', '"a"b', '"a', ' "a"', "a\rb", '"a\rb"', "a,b", "\ufeffa", "\n"]
-
-
-@settings(derandomize=True, max_examples=150, deadline=None, database=None)
-@given(
-    st.lists(st.tuples(*[st.sampled_from(CELLS)] * 2, st.sampled_from(["\n", "\r\n"])), max_size=12),
-    st.sampled_from(["", "last,row", 'last,"row"', "last,row\r", "id,text\n", "last"]),
-    st.integers(8, 60),
-)
-def test_arrow_and_python_read_the_same_rows_and_faults(tmp_path_factory, rows, end, block):
-    folder = tmp_path_factory.mktemp("csv")
-    content = "id,text\n" + "".join(f"{a or 'b'},{b}{line_end}" for a, b, line_end in rows) + end
-
-    def read(**changes):
-        with pytest.MonkeyPatch.context() as patch:
-            for name, value in changes.items():
-                patch.setattr(csv_regular, name, value)
-            try:
-                source = opened(folder, content)
-            except SourceError as error:
-                return str(error)
-        return [row for batch in source.batches_with_nulls() for row in batch.to_pylist()], source.notes
-
-    assert read(_BLOCK_CHARACTERS=block) == read(regular_rows=lambda *_: ())
 
 
 def test_quoted_words_side_by_side_are_a_broken_cell_unless_they_are_escaped(tmp_path):
