@@ -7,6 +7,8 @@ from pathlib import Path
 
 from hunch_duckdb.errors import EngineError
 
+_DAY_SECONDS = 86_400
+
 log = logging.getLogger("hunch")
 
 # Importing the Hub's client warns in a notebook that lacks ipywidgets, although its bar works without them.
@@ -20,11 +22,13 @@ def sha256_of(path: Path) -> str:
 
 def download(repository: str, revision: str, name: str, sha256: str | None) -> Path:
     """A file from the Hugging Face cache. The Hub's client fetches a missing one, with a progress bar."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
     found = try_to_load_from_cache(repository, name, revision=revision)
     if not isinstance(found, str):
         log.info("Downloading %s of %s, once.", name, repository)
+        # The Hub's client cannot connect at all when this setting is over 24 days, as some use for "never".
+        constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _DAY_SECONDS)
         try:
             # A public model that is pinned here needs no token, and an expired one would be refused.
             found = hf_hub_download(repository, name, revision=revision, token=False if sha256 else None)

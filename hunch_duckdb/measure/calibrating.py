@@ -194,7 +194,7 @@ class _Calibrator:
         )
 
     def _if_it_helps(
-        self, attempt: Attempt, correction: Correction, rows: Mask, after: list[JudgedBatch]
+        self, attempt: Attempt, correction: Correction, rows: Mask, after: Sequence[JudgedBatch]
     ) -> Correction | None:
         db, judgment, name = self._db, self._judgment, attempt.question
         sides = {"before": self._raw, "after": after}
@@ -241,7 +241,7 @@ class _Calibrator:
         return correction.model_copy(update={"measured": {"gold_rows": attempt.rows, **measured}})
 
     def _acts(
-        self, questions: Sequence[Question], batches: list[JudgedBatch], accuracy: float
+        self, questions: Sequence[Question], batches: Sequence[JudgedBatch], accuracy: float
     ) -> Iterator[tuple[str, ActAdvice]]:
         """A multi has one `act`. It acts when its least sure option does, and its whole set must be right."""
         db, judgment = self._db, self._judgment

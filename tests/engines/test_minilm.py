@@ -14,6 +14,7 @@ import yaml
 from hunch_duckdb.engines import encoder
 from hunch_duckdb.engines.minilm import MiniLM
 from hunch_duckdb.spec.prompt import Prompt
+from tests.loopback import Loopback
 
 REFUND = Prompt("noul", "Does the customer ask for a refund?")
 TEAMS = {"billing": "Charges and invoices", "shipping": "Delivery or tracking", "account": "Passwords, login"}
@@ -192,6 +193,13 @@ def test_a_failed_download_says_what_to_do(tmp_path):
     result = run_python("Encoder().embed(['hi'])", HF_HUB_CACHE=str(tmp_path), HF_HUB_OFFLINE="1")
     assert "EngineError: Could not download tokenizer.json" in result.stderr
     assert "set HF_ENDPOINT to a mirror" in result.stderr
+
+
+def test_a_timeout_that_means_never_still_reaches_the_hub(tmp_path):
+    with Loopback() as hub:
+        settings = {"HF_ENDPOINT": hub.url, "NO_PROXY": "127.0.0.1", "HF_HUB_ETAG_TIMEOUT": "1500000000"}
+        result = run_python("Encoder().embed(['hi'])", HF_HUB_CACHE=str(tmp_path), **settings)
+    assert "405" in result.stderr  # This server takes only POST.
 
 
 def test_a_damaged_file_is_refused(tmp_path):

@@ -9,7 +9,7 @@ from hunch_duckdb.errors import SpecError
 from tests.dbt_support import DbtProject
 from tests.measure.helpers import GOLDEN_TEAM, GOLDEN_URGENT, HEADER, flat, verdict_line
 from tests.programs import git
-from tests.specs import ANGER, TEAM
+from tests.specs import ANGER, TEAM, as_in_sql
 
 
 def engine_rows(count, sureness=3, seed=0):
@@ -49,7 +49,7 @@ def test_a_failed_check_names_the_command_that_fixes_it_everywhere(work, engine,
     result = work.hunch("calibrate")
     assert (result.exit_code, len(engine.calls)) == (0, 401)
     assert "Kept." in result.output
-    answer = judge("t.yml", body="p=0.95")["urgent"]
+    answer = as_in_sql(judge("t.yml", body="p=0.95"))["urgent"]
     assert (answer["route"], answer["p_yes"]) == ("review", pytest.approx(0.73, abs=0.07))
     register(con, "t.yml")
     [(in_sql, odds)] = con.sql("select t('p=0.95').urgent, t_probabilities('p=0.95').urgent").fetchall()

@@ -2,6 +2,7 @@
 
 import json
 import random
+from functools import partial
 
 from hunch_duckdb.measure import database, evaluation, judged_rows
 from hunch_duckdb.sources import csv_file, spill
@@ -53,6 +54,7 @@ def test_every_figure_is_the_same_and_no_text_is_spilled(work, engine, monkeypat
     spilled = []
     write = spill.SpillFile._write
     monkeypatch.setattr(spill.SpillFile, "_write", lambda *given: spilled.append(given[1]) or write(*given))
+    monkeypatch.setattr(csv_file, "line_blocks", partial(csv_file.line_blocks, size=2000))
     monkeypatch.setattr(csv_file, "BATCH_ROWS", 1)
     monkeypatch.setattr(judged_rows, "_BYTES_IN_MEMORY", 1)
     monkeypatch.setattr(evaluation, "_MOST_CELLS_HELD", 1)

@@ -34,10 +34,10 @@ def saved(store_path):
     return sorted(Database(store_path).indexes.glob("*"))
 
 
-def test_a_saved_index_gives_the_same_answers_without_opening_the_store(engine, monkeypatch):
+def test_a_saved_index_gives_the_same_answers_without_reading_the_table(engine, monkeypatch):
     expected = fill(30)
     assert read_anew(30) == expected
-    monkeypatch.delattr(Database, "open")
+    monkeypatch.delattr(reader.Reader, "_read_new")
     assert read_anew(30) == expected
 
 
