@@ -11,11 +11,15 @@ from itertools import pairwise
 from pathlib import Path
 
 import click
+import duckdb
 import pytest
+import yaml
 from markdown_it import MarkdownIt
 
 import hunch_duckdb
 from hunch_duckdb.cli import main
+from hunch_duckdb.store.store import Store
+from hunch_duckdb.store.transfer import import_parquet
 from tests.dbt.conftest import Project, close_dbt, quick_dbt  # noqa: F401
 from tests.dbt_support import BUILT, DbtProject, keep_rows
 from tests.programs import git
@@ -23,7 +27,11 @@ from tests.programs import git
 ROOT = Path(__file__).parents[1]
 MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PAGES = [*MANUAL, ROOT / "CHANGELOG.md", *ROOT.glob("examples/*/*.md")]
+TUTORIAL = ROOT / "docs/tutorial.md"
 SUPPORT = ROOT / "examples/support"
+# The model's 8-bit arithmetic differs between processors, so the figures are checked on the answers that
+# they were printed from. To renew those, follow the tutorial's first step and run `hunch store export`.
+PRINTED_ANSWERS = ROOT / "tests/tutorial_answers"
 FIGURE = re.compile(r"([$+-]?\d+(?:,\d{3})*(?:\.\d+)?)")
 COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
@@ -97,7 +105,7 @@ def not_printed(shown, printed, same_rows=True):
 
 
 def close_enough(shown, printed):
-    """Another processor can move a measurement's last decimal, or its third. It changes no count or price."""
+    """Rounding can move a measurement's last decimal, or its third. It changes no count or price."""
     decimals = [len(each.partition(".")[2]) for each in (shown, printed)]
     if 0 in decimals or "$" in shown + printed:
         return shown == printed
@@ -163,15 +171,27 @@ RUN = [page for page in MANUAL if any(blocks(page)) and page.stem != "spark"]
 
 
 @pytest.mark.parametrize("page", RUN, ids=lambda page: page.stem)
-def test_the_examples_run(page, engine, tmp_path, monkeypatch, request):
+def test_the_examples_run(page, engine, tmp_path, store_path, monkeypatch, request):
     start = STARTS.get(page.stem, lambda: None)
-    if start in (beside_a_clone, in_a_project_with_messages, in_the_support_example):
+    if start is in_the_support_example:
         request.getfixturevalue("shared_store")
+    elif start in (beside_a_clone, in_a_project_with_messages):
+        import_parquet(Store(store_path), PRINTED_ANSWERS)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.delenv("DBT_PROFILES_DIR", raising=False)
     start()
     follow(page, same_rows=start not in (in_the_support_example, with_support_messages))
+
+
+def test_the_model_gives_nearly_the_answers_that_the_tutorial_was_printed_from(shared_store, tmp_path):
+    spec = yaml.safe_load(next(text for _, file, text, _ in blocks(TUTORIAL) if file == "hunch/triage.yml"))
+    rows = duckdb.read_csv(SUPPORT / "seeds/messages.csv").limit(100).to_arrow_table()
+    import_parquet(Store(recorded := tmp_path / "recorded.duckdb"), PRINTED_ANSWERS)
+    now, then = (hunch_duckdb.judge_frame(rows, spec, store=store) for store in (None, recorded))
+    assert not Store(recorded).journaled().answers  # Or the model has changed, and answered both.
+    gaps = abs(now["wants_refund_pyes"].to_numpy() - then["wants_refund_pyes"].to_numpy())
+    assert (gaps.mean() < 0.02, gaps.max() < 0.15) == (True, True)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

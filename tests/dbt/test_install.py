@@ -118,7 +118,8 @@ def test_a_project_may_override_the_macros_that_it_calls(project):
     project.write(
         {
             "macros/mine.sql": "{% macro default__ledger() %}(select 7 as n){% endmacro %}"
-            "{% macro default__judged_rows(rows, call, answers) %}from {{ hunch.ledger() }}{% endmacro %}"
+            "{% macro default__judged_rows(rows, call, answers, reask) %}"
+            "from {{ hunch.ledger() }}{% endmacro %}"
             "{% macro default__test_spec_tests(model, column, judgment, answers) %}select 1{% endmacro %}"
         }
     )
