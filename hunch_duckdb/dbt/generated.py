@@ -20,8 +20,12 @@ from hunch_duckdb.spec.prompt import as_text
 
 _HEADER = "Written by `hunch sync` from {}. Commit it, and do not edit it."
 _WRITTEN_FROM = re.compile(r'(?:\{#|#) Written by `hunch sync` from (".*")\. ')
-# The entry that `hunch init --dbt` writes in packages.yml.
-_VENDORED = "copied from the hunch-duckdb that wrote this project.\n  - local: vendor/hunch\n"
+# The entry in packages.yml, marked by `hunch init --dbt` or the user. An unmarked copy may hold their edits.
+_VENDORED = re.compile(
+    r"copied from the hunch-duckdb that wrote this project\.\n  - local: vendor/hunch\n"
+    r"|^ *- local: vendor/hunch +# hunch sync *$",
+    re.MULTILINE,
+)
 _CHECKED = {"tests", "metrics", "examples", "weights"}
 _COLUMNS = re.compile(
     r"""^(?P<start>(?P<indent>[ ]*)\#[ ]hunch:[ ](?P<name>\w+)_columns(?:\(prefix=['"](?P<prefix>\w*)['"]\))?)
@@ -142,13 +146,14 @@ def _column_changes(project_dir: Path, functions: Mapping[str, Function]) -> Ite
 
 
 def _package_changes(project_dir: Path) -> Iterator[Change]:
-    """What would make the package that `hunch init --dbt` copied match this install."""
-    if _VENDORED not in (_read(project_dir / "packages.yml") or ""):
+    """What would make the project's copy of the dbt package match this install."""
+    if not _VENDORED.search(_read(project_dir / "packages.yml") or ""):
         return
     root = package_root()
     sources = [root / "dbt_project.yml", *root.glob("macros/**/*.*")]
-    for copy in (project_dir / "vendor/hunch", project_dir / "dbt_packages/hunch"):
-        if copy.is_dir() and not copy.is_symlink():  # `dbt deps` links the second to the first.
+    vendored, installed = project_dir / "vendor/hunch", project_dir / "dbt_packages/hunch"
+    for copy in (vendored, installed) if installed.is_dir() else (vendored,):
+        if not copy.is_symlink():  # `dbt deps` links the second to the first.
             wanted = {copy / each.relative_to(root): _read(each) for each in sources}
             for path in sorted({*wanted, *copy.glob("macros/**/*.sql")}):
                 if _read(path) != wanted.get(path):

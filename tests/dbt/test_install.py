@@ -112,6 +112,16 @@ def test_an_old_copy_of_the_package_names_the_command_that_updates_it(project_at
     assert list(tmp_path.rglob("gone.sql")) == []
 
 
+def test_sync_gives_the_package_to_a_project_that_has_no_clone(project):
+    shutil.rmtree(project.folder / "dbt_packages")
+    project.write({"packages.yml": "packages:\n  - local: vendor/hunch\n"}).hunch("sync")
+    assert not (project.folder / "vendor").exists()
+    project.edit("packages.yml", "vendor/hunch", "vendor/hunch    # hunch sync")
+    assert project.hunch("sync").exit_code == 0
+    assert project.dbt("deps").exit_code == 0
+    assert project.build("--select", "+routed").statuses["tone_spec"] == "pass"
+
+
 def test_a_project_may_override_the_macros_that_it_calls(project):
     order = "dispatch: [{macro_namespace: hunch, search_order: [plugin_tests, hunch]}]"
     project.edit("dbt_project.yml", "\nprofile:", f"\n{order}\nprofile:")
