@@ -49,7 +49,8 @@ def plan_lines(plan: Plan) -> Lines:
         [alone] = plan.options
         cost = _cost((alone.dollars if plan.paid else alone.seconds) or 0, plan.paid)
         yield wrapped(
-            f"The budget covers the teacher alone, which needs about {cost} for the rest of the source. "
+            f"The budget covers the teacher alone. Measuring it took {_cost(plan.spent, plan.paid)}, and it "
+            f"needs about {cost} for the rest of the source. "
             "So no student was trained, and no file was changed. To get one anyway, give --agreement."
         )
         return

@@ -23,7 +23,7 @@ class Statistic:
 STATISTICS: tuple[Statistic, ...] = (
     Statistic("accuracy", ("min_accuracy",), "accuracy", is_share=True, check_order=1),
     Statistic("act_accuracy", ("min_act_accuracy",), "accuracy when acting", needs_act=True, is_share=True),
-    Statistic("recall", ("min_recall",), "recall", ("noul",), needs_act=True, is_share=True),
+    Statistic("recall", ("min_recall",), "recall with review", ("noul",), needs_act=True, is_share=True),
     Statistic("rate", ("min_rate", "max_rate"), "rate", ("metric",), needs_gold=False, is_share=True),
     Statistic("missed", ("max_missed",), "missed", ("metric",), is_share=True),
     Statistic("false_alarms", ("max_false_alarms",), "false alarms", ("metric",), is_share=True),

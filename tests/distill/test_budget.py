@@ -161,7 +161,8 @@ def test_the_held_out_answers_have_no_say_in_the_teaching(spec, engine, monkeypa
 
 
 def test_no_student_is_made_when_the_budget_covers_the_teacher(spec, engine):
-    assert "covers the teacher alone" in hunch("distill", spec, "--budget", 5, "--apply")
+    said = hunch("distill", spec, "--budget", 5, "--apply")
+    assert f"covers the teacher alone. Measuring it took ${engine.spent:.3g}" in said
     assert (spec.read_text(), len(engine.calls)) == (SPEC, 32)
 
 
