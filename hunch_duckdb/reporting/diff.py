@@ -82,12 +82,12 @@ def _drop(drop: Drop) -> str:
         return f"{100 * (drop.value or 0):.1f} points, which is significantly more than {limit}."
     unsettled = f"{bound}, so more than {limit} is not ruled out."
     if not drop.gold_rows:
-        return f"{unsettled} It has no answer key or audit: add one with `hunch review --audit`."
+        return f"{unsettled} It has no answer key or audit: add one with `hunch review`."
     if not drop.more_gold:
         return f"{unsettled} The measured drop is too near the limit for more gold to settle it."
     likely = "confirm" if (drop.value or 0) > drop.limit else "rule out"
     more = counted(drop.more_gold, "more row")
-    return f"{unsettled} About {more} with gold would {likely} such a drop. Run `hunch review --audit`."
+    return f"{unsettled} About {more} with gold would {likely} such a drop. Use `hunch review --audit N`."
 
 
 def _notes(question: QuestionDiff) -> Iterator[str]:
