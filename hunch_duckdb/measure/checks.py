@@ -32,10 +32,12 @@ class Check:
             rates = macros.render("rate", relation, **arguments)
             return macros.render("_higher", rates, *self.thresholds.higher or (), self.judgment.command_path)
         checked = self._on(subject, macros, relation)
-        lacking = subject.strata_without_gold(macros, relation, random=self._is_estimate(subject))
-        if lacking and CHECKS[self.name].needs_gold and not self.by:
-            checked = macros.render("_every_stratum", checked, lacking, self.judgment.command_path)
-        if not subject.lapsed or not CHECKS[self.name].needs_gold:
+        needs_gold = CHECKS[self.name].needs_gold
+        if not self.by and (absent := subject.stratum_without_rows(macros, relation)):
+            is_estimate = self._is_estimate(subject)
+            lacking = needs_gold and subject.strata_without_gold(macros, relation, random=is_estimate)
+            checked = macros.render("_every_stratum", checked, absent, lacking, self.judgment.command_path)
+        if not subject.lapsed or not needs_gold:
             return checked
         count = f"select count(*) from {relation} where {subject.lapsed.restored}"
         return macros.render("_despite_lapses", checked, self._on(subject.lapsed, macros, relation), count)

@@ -247,6 +247,9 @@ class _Comparison:
             for n, q in enumerate(parts)
         }
         table, options = evaluation.without(self._learned, columns), [each.option for each in parts]
+        absent = subject.stratum_without_rows(db.macros, table)
+        if absent and (reason := db.query(absent)[0]["reason"]):
+            return Drop(self._max_drop, False, None, None, None, None, reason)
         old = (
             dict(zip(options, columns, strict=True))
             if subject.type == "multi"

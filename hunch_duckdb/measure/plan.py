@@ -58,6 +58,8 @@ class Subject:
     """The same for a row in the answer key, in an estimate from reviews."""
     strata: tuple[str, str] | None = None
     """With `weights`, a row's stratum, and an answer that is NULL unless the row was asked."""
+    counted_strata: tuple[str, ...] = ()
+    """Those whose share of the population is above 0."""
     sampling: Mapping[str, Any] | None = None
     """The arguments of `_random_sample`, or None if all of its gold is one random sample."""
     segments: Mapping[str, str] = field(default_factory=dict)
@@ -97,6 +99,12 @@ class Subject:
         if self.key_spread:
             given["weight"] = f"{self.arguments['weight']} * {self.key_spread}"
         return {**self.arguments, **given}
+
+    def stratum_without_rows(self, macros: Macros, relation: str) -> str | None:
+        """With `weights`, a query for the `reason` that names any."""
+        if not self.strata:
+            return None
+        return macros.render("_stratum_without_rows", relation, self.strata[0], self.counted_strata)
 
     def strata_without_gold(self, macros: Macros, relation: str, *, random: bool) -> str | None:
         """With `weights`, a query for their `names`. With `random`, only the key and audits count as gold."""
@@ -160,7 +168,9 @@ class _Planner:
         self._owners = {each.name: each for each in judgment.lineage}
         self._shared: dict[str, Any] = {"key": mapping.key, "weight": None}
         self._stratum: str | None = None
+        self._counted: tuple[str, ...] = ()
         if weights := weights_of(judgment):
+            self._counted = tuple(name for name, share in weights.population.items() if share)
             by = mapping.column(weights.by)
             self._stratum = macros.render("_cell", by)
             self._shared["weight"] = macros.render("population_weight", by, dict(weights.population))
@@ -191,6 +201,7 @@ class _Planner:
             and subject.review
             and self._macros.render("_key_spread", self._stratum, first, subject.answer_key, subject.review),
             strata=(self._stratum, first) if self._stratum else None,
+            counted_strata=self._counted,
             sampling=subject.sampling if subject.type == "metric" else self._sampling(subject),
             segments={by: self._segment(by) for by in columns},
             baseline=self._baseline(subject.name),

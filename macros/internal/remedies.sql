@@ -19,6 +19,7 @@
             then {{ hunch._text(". " ~ remedies.get(name, try_changes ~ ", or train on your gold with `hunch distill " ~ spec ~ "`.")) }}
         when reason = 'nothing with gold was acted on' and {{ name == "min_act_accuracy" }} then {{ hunch._text(". " ~ remedies.min_act_accuracy) }}
         when regexp_matches(reason, '^(no row has|gold has one class|no answer key)') then {{ hunch._text(". Add gold with " ~ review ~ ".") }}
+        when ends_with(reason, '`weights` counts') then '. Measure some of its rows, or set its share to 0.'
         when regexp_matches(reason, '^[0-9,]+ failed answer') then {{ hunch._text(". Ask again with `hunch run " ~ spec ~ "` or `dbt build`.") }}
     end
 {%- endmacro %}

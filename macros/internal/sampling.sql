@@ -39,17 +39,30 @@ from (
 {%- endmacro %}
 
 
+{# The `reason` why a relation that lacks one of these strata cannot be measured, or NULL. Unasked rows count. #}
+{% macro _stratum_without_rows(relation, stratum, names) -%}
+select 'no row is in ' || {{ hunch._shown("string_agg(_stratum, ', ' order by _stratum)") }} || ', which `weights` counts' as reason
+from unnest({{ hunch._texts(names) }}) as _(_stratum)
+anti join (select distinct {{ stratum }} as _stratum from {{ relation }}) using (_stratum)
+{%- endmacro %}
+
+
 {# The row of `checked`, which fails if it speaks for only some of the strata in the spec's `weights`. #}
-{% macro _every_stratum(checked, without_gold, spec) -%}
-select * exclude (names, lacks) replace (
+{% macro _every_stratum(checked, without_rows, without_gold, spec) -%}
+select * exclude (gap, lacks) replace (
     passed and not lacks as passed,
     if(lacks, "check" || ' cannot be measured: ' || reason || {{ hunch._remedy("", 0, spec, "") }}, message) as message
 )
 from (
-    select
-        * replace (if(passed and names is not null, 'no row has random gold in ' || {{ hunch._shown("names") }} || ', which `weights` counts', reason) as reason),
-        passed and names is not null as lacks
-    from ({{ checked }}), ({{ without_gold }})
+    select * replace (if(passed and gap is not null, gap, reason) as reason), passed and gap is not null as lacks
+    from ({{ checked }}), (
+        select coalesce(
+            ({{ without_rows }})
+            {%- if without_gold %},
+            (select 'no row has random gold in ' || {{ hunch._shown("names") }} || ', which `weights` counts' from ({{ without_gold }}))
+            {%- endif %}
+        ) as gap
+    )
 )
 {%- endmacro %}
 

@@ -97,7 +97,26 @@ def test_a_weighted_group_without_gold_passes_no_check_and_no_gate(work, engine)
     before = engine.odds
     engine.odds = lambda text, question: 0.1 if int(text.split()[-1][:-1]) <= 10 else before(text, question)
     assert work.hunch("diff", "--against", "old/t.yml", "--max-drop", "0.3").exit_code == 1
+    done = work.hunch("diff", "--against", "old/t.yml", "--max-drop", "0.3", "--gold-only")
+    assert (done.exit_code, "no row is in de" in flat(done)) == (1, True)
     work.spec(weights={"by": "lang", "population": {"de": 0, "en": 1}}, tests=tests)
+    assert work.hunch("test").exit_code == 0
+
+
+def test_a_weighted_group_without_rows_passes_no_check_unless_where_leaves_it_out(work):
+    settings = {
+        "weights": {"by": "lang", "population": {"de": 0.9, "en": 0.1, "fr": 0}},
+        "metrics": {"flagged": {"rule": "urgent == 'yes'"}},
+        "tests": {"urgent": {"min_accuracy": 0.8}, "flagged": {"max_rate": 0.9}},
+    }
+    work.rows(in_language("en", RIGHT), COLUMNS)
+    work.spec(**settings)
+    said = flat(done := work.hunch("test"))
+    assert done.exit_code == 1
+    for check in ("min_accuracy", "max_rate"):
+        assert f"{check} cannot be measured: no row is in de, which" in said
+    work.rows([*in_language("en", RIGHT), *in_language("de", WRONG)], COLUMNS)
+    work.spec(**settings, where="lang == 'en'")
     assert work.hunch("test").exit_code == 0
 
 
