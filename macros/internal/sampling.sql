@@ -11,9 +11,9 @@
 {% macro _key_spread(stratum, answer, answer_key, review) -%}
     {%- set asked, keyed = answer ~ " is not null", hunch._cell(answer_key) ~ " is not null" -%}
     if(
-        {{ keyed }} and count(*) filter ({{ asked }} and not {{ keyed }} and lower(({{ review }}).kind) = 'audit') over () = 0,
-        count(*) filter ({{ asked }} and ({{ keyed }} or ({{ review }}).label is null)) over (partition by {{ stratum }})
-            / greatest(1, count(*) filter ({{ asked }} and {{ keyed }}) over (partition by {{ stratum }})),
+        {{ keyed }} and count(if({{ asked }} and not {{ keyed }} and lower(({{ review }}).kind) = 'audit', 1, null)) over () = 0,
+        count(if({{ asked }} and ({{ keyed }} or ({{ review }}).label is null), 1, null)) over (partition by {{ stratum }})
+            / greatest(1, count(if({{ asked }} and {{ keyed }}, 1, null)) over (partition by {{ stratum }})),
         1
     )
 {%- endmacro %}
@@ -87,7 +87,7 @@ from (
             if(_is_asked and not _is_keyed, lower({{ review }}.kind), null) as _kind,
             {{ hunch._drawn_from(review) }} as _drawn_from,
             {{ hunch.reviewed_gold(answer_key, review) }} as _sampled_gold,
-            count(*) filter (_is_asked and not _is_keyed) over () as _unkeyed,
+            count(if(_is_asked and not _is_keyed, 1, null)) over () as _unkeyed,
             row_number() over (partition by _is_asked, _is_keyed order by md5({{ row_id or "null" }}::varchar)) as _draw
         from {{ relation }}
     ),
@@ -128,7 +128,7 @@ from (
 
     select
         *,
-        coalesce(count(*) filter (_is_asked) over _alike / nullif(count(*) filter (_is_drawn) over _alike, 0), 0)
+        coalesce(count(if(_is_asked, 1, null)) over _alike / nullif(count(if(_is_drawn, 1, null)) over _alike, 0), 0)
             * if({{ only_gold }} and _differs and not _is_keyed, greatest(1, _most_drawn_from / _unkeyed), 1) as _spread
     from _sample, _likeness
     window _alike as (partition by {{ stratum }}, _differs and _is_keyed)

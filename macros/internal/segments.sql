@@ -23,9 +23,9 @@ with counted as (
 ranked as (
     select
         *,
-        count(*) filter (is_checked) over () as segments,
-        count(*) filter (is_checked and not passed) over () as missing,
-        count(*) filter (not is_checked and asked > 0) over () as small,
+        count(if(is_checked, 1, null)) over () as segments,
+        count(if(is_checked and not passed, 1, null)) over () as missing,
+        count(if(not is_checked and asked > 0, 1, null)) over () as small,
         array_to_string((list({{ hunch._shown("segment") }} order by segment) filter (is_checked and not passed) over ())[:10], ', ') as names
     from counted
     {#- The one that is shown is the furthest past the limit, or else the nearest to it. #}

@@ -61,7 +61,7 @@
             select
                 *,
                 row_number() over in_order as draw,
-                count(*) filter (correct is not null or skipped) over in_order >= 0.75 * draw as is_whole
+                count(if(correct is not null or skipped, 1, null)) over in_order >= 0.75 * draw as is_whole
             from usable
             window in_order as (partition by _group, stratum order by md5(row_key::varchar) rows unbounded preceding)
         ),

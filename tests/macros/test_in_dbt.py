@@ -193,3 +193,10 @@ def test_a_project_overrides_a_macro_and_the_package_gains_a_statistic_without_o
     assert run.statuses == {"scores": "success", "added_in_check": "pass"} | failed, run.output
     assert "max_brier: 0.6875 is above" in run.output
     assert "min_precision: 0.6667 is below" in run.output
+
+
+def test_no_macro_counts_over_a_window_in_the_way_that_takes_quadratic_time():
+    """DuckDB walks each row's whole frame for `count(*) filter`, but not for `count(if(..., 1, null))`."""
+    slow = re.compile(r"count\(\*\) filter \(.*\) over ")
+    files = (package_root() / "macros").rglob("*.sql")
+    assert [path.name for path in files if slow.search(path.read_text(encoding="utf-8"))] == []
