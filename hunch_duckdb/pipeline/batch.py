@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from hunch_duckdb.spec.questions import Question
 from hunch_duckdb.store.index import Values
 
 _NUMBERS = ("p", "p_yes", "score")
+_TYPES = {np.dtype(each): pa.from_numpy_dtype(each) for each in (np.float64, np.int32, np.int64)}
 
 
 @dataclass
@@ -73,18 +75,26 @@ def _field_data(decisions: Decisions, name: str) -> Values | tuple[Codes, Sequen
 
 
 def _validity(present: Mask) -> pa.Buffer | None:
-    return None if present.all() else pa.py_buffer(np.packbits(present, bitorder="little"))
+    is_whole = np.count_nonzero(present) == len(present)
+    return None if is_whole else pa.py_buffer(np.packbits(present, bitorder="little"))
+
+
+@lru_cache(maxsize=1024)
+def _texts(texts: tuple[str | None, ...]) -> pa.Array:
+    return pa.array(texts, pa.string())
 
 
 def _array(values: Values | Codes, present: Mask) -> pa.Array:
     """Unlike `pa.array`, this does not import numpy.ma, which takes longer than a small query."""
-    kind, data = pa.from_numpy_dtype(values.dtype), pa.py_buffer(np.ascontiguousarray(values))
+    kind, data = _TYPES[values.dtype], pa.py_buffer(np.ascontiguousarray(values))
     return pa.Array.from_buffers(kind, len(values), [_validity(present), data])
 
 
 def _struct(children: Mapping[str, pa.Array], present: Mask) -> pa.Array:
+    if (validity := _validity(present)) is None:
+        return pa.StructArray.from_arrays(list(children.values()), list(children))
     kind = pa.struct({name: child.type for name, child in children.items()})
-    return pa.Array.from_buffers(kind, len(present), [_validity(present)], children=list(children.values()))
+    return pa.Array.from_buffers(kind, len(present), [validity], children=list(children.values()))
 
 
 @dataclass
@@ -191,7 +201,8 @@ class JudgedBatch:
             return _array(data, data == data)
         # A failed answer keeps its route, `review`, so that whoever reads that queue sees the row.
         present = outcome.reached if name in ("route", "error") else ~decisions.unanswered
-        codes, texts = _array(data[0], present), pa.array(data[1], pa.string())
+        codes = _array(data[0], present)
+        texts = pa.array(data[1], pa.string()) if name == "error" else _texts(tuple(data[1]))
         if self.dictionary_encoded:
             return pa.DictionaryArray.from_arrays(codes, texts, safe=False)
         return texts.take(codes)

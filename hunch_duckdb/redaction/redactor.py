@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 import re2
 
 from hunch_duckdb.errors import HunchError
+from hunch_duckdb.process import ForkSafeLock
 from hunch_duckdb.redaction.rules import (
     PLACEHOLDERS,
     REDACTED,
@@ -61,6 +62,8 @@ class Redactor:
         for rule in self._rules:
             self._which_match.Add(rule.pattern)
         self._which_match.Compile()
+        # Each search lets go of Python's lock, so two threads would spend their time handing it over.
+        self._one_batch = ForkSafeLock()
 
     def __call__(self, texts: pa.Array) -> pa.Array:
         if not self._rules:
@@ -71,7 +74,8 @@ class Redactor:
         if not suspect.true_count:
             return texts
         distinct = texts.filter(suspect).dictionary_encode()
-        redacted = self._redact_each(distinct.dictionary).take(distinct.indices)
+        with self._one_batch:
+            redacted = self._redact_each(distinct.dictionary).take(distinct.indices)
         return pc.replace_with_mask(texts, suspect, redacted)
 
     def _redact_each(self, texts: pa.Array) -> pa.Array:
