@@ -15,5 +15,10 @@ def run() -> None:
         gc.freeze()
 
 
+# Python maps and unmaps 16 KB of stack each time a call crosses the end of a block, which an import at an
+# unlucky depth does thousands of times. A large first frame gets one block with room for all the others.
+run.__code__ = run.__code__.replace(co_stacksize=1 << 15)
+
+
 if __name__ == "__main__":
     run()
