@@ -184,7 +184,9 @@ def median(workspace, interface, repeats):
 @contextmanager
 def workspaces(sides, workload, rows, *server_options):
     with tempfile.TemporaryDirectory() as folder, loopback(*server_options) as url:
-        yield [Workspace(side, workload, rows, Path(folder, side), url) for side in sides], url
+        made = [Workspace(side, workload, rows, Path(folder, side), url) for side in sides]
+        os.sync()  # Or the first measurement would share the machine with the writing of both stores.
+        yield made, url
 
 
 def beside_the_peer(options):

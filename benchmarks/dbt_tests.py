@@ -44,7 +44,9 @@ def main() -> None:
     table = {"name": "decisions", "data_tests": [generic_test(name) for name in names]}
     sources = yaml.safe_dump({"sources": [{"name": "main", "tables": [table]}]})
     with tempfile.TemporaryDirectory() as folder:
-        project = DbtProject.create(Path(folder), {"models/sources.yml": sources})
+        # dbt 1.12 refuses an installed package that the project does not list.
+        packages = yaml.safe_dump({"packages": [{"local": str(package_root())}]})
+        project = DbtProject.create(Path(folder), {"models/sources.yml": sources, "packages.yml": packages})
         with project.connect() as con:
             con.execute(ROWS, {"rows": rows})
         run = project.run("test")

@@ -32,7 +32,7 @@ def add_counts(
             coalesce(sum(copies) filter ({escalated} and route = 'act'), 0) as acted_on,
             coalesce(sum(copies) filter ({escalated} and correct is not null), 0) as with_gold,
             coalesce(sum(copies) filter ({escalated} and correct), 0) as correct
-        from ({db.tally(graded)}) where label is not null
+        from ({db.aggregate(graded)}) where label is not null
     """)
     if act := question.act:
         threshold = act[0] if len(set(act)) == 1 else dict(zip(question.labels, act, strict=True))

@@ -33,7 +33,7 @@ _OPTIMIZE_ONLY_IF_LARGE = (
 
 
 class _GradingOnce(Macros):
-    """A question's statistics start from the same graded rows, so these are kept, or else their tally."""
+    """A question's statistics start from the same graded rows, so these are kept, or else their aggregate."""
 
     def __init__(self, db: "MetricsDatabase") -> None:
         super().__init__()
@@ -55,9 +55,9 @@ class _GradingOnce(Macros):
         if reads == "rows":
             return macro(graded, reads, is_usable, yes_no)
         db = self._db
-        totals = db.tally(graded, "labels" if reads == "probabilities" else reads)
+        totals = db.aggregate(graded, "labels" if reads == "probabilities" else reads)
         coverage = db.kept(self.render("_coverage", f"({totals})", is_usable, yes_no))
-        return f"usable as (from ({db.tally(graded, reads)}) where {is_usable}), coverage as ({coverage})"
+        return f"usable as (from ({db.aggregate(graded, reads)}) where {is_usable}), coverage as ({coverage})"
 
 
 class MetricsDatabase:
@@ -113,21 +113,21 @@ class MetricsDatabase:
                 self._kept[sql] = f"from {self.table(sql)}"
         return self._kept[sql]
 
-    def tally(self, graded: str, reads: str = "labels") -> str:
-        """A query that can stand for graded rows, as the `_tally` macro's does."""
+    def aggregate(self, graded: str, reads: str = "labels") -> str:
+        """A query that can stand for graded rows, as the `_aggregate` macro's does."""
         if self.is_small:
             return graded
         if reads != "changes" and self._probabilities_repeat(graded):
             reads = "probabilities"
         elif reads == "probabilities":
             return graded
-        return self.kept(self.macros.render("_tally", graded, reads))
+        return self.kept(self.macros.render("_aggregate", graded, reads))
 
     def _probabilities_repeat(self, graded: str) -> bool:
-        """Whether a tally that keeps them apart is small enough to hold."""
+        """Whether an aggregate that keeps them apart is small enough to hold."""
         if self._most_rows <= _MANY_ROWS:
             return True
-        first = self.macros.render("_tally", f"from ({graded}) limit {_MANY_ROWS}", "probabilities")
+        first = self.macros.render("_aggregate", f"from ({graded}) limit {_MANY_ROWS}", "probabilities")
         [found] = self.query(self.kept(f"select count(*) <= {_MANY_ROWS // 10} as few from ({first})"))
         return bool(found["few"])
 

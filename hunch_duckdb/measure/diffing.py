@@ -194,7 +194,7 @@ class _Comparison:
         self.moved[name] = f"from ({paired}) where {_MOVED}"
         moves = db.query(f"""
             select old_label, new_label, sum(copies) as rows, bool_or(flipped) as flipped
-            from ({db.tally(paired, "changes")}) where {_MOVED}
+            from ({db.aggregate(paired, "changes")}) where {_MOVED}
             group by all order by rows desc, old_label, new_label
         """)
         flips = self._flips(table, arguments) if any(each["flipped"] for each in moves) else []

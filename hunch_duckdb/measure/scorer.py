@@ -219,8 +219,8 @@ class Scorer:
         db, arguments = self._db, self._subject.arguments
 
         def is_sure_enough() -> str:
-            tally = db.tally(db.macros.render("_graded", self._table, **arguments), "probabilities")
-            surest = f"select p from ({tally}) where not correct order by p desc limit {_MOST_SHOWN}"
+            merged = db.aggregate(db.macros.render("_graded", self._table, **arguments), "probabilities")
+            surest = f"select p from ({merged}) where not correct order by p desc limit {_MOST_SHOWN}"
             [least] = db.query(f"select coalesce(min(p), 0) as p from ({surest})")
             answer = db.macros.render("_widened", db.macros.render("_answer", arguments["answer"]))
             return f"{answer}.p >= '{least['p']!r}'::double"

@@ -3,7 +3,7 @@
 
     `measure` reads `usable` and gives `_group`, `columns` and `reason` (and `rows`, for a summary). Each group yields
     a row even when nothing in it can be measured, and so does an empty input: no row would mean a passing test.
-    Beside a reason, only the columns in `despite_reason` have values. `reads` is as for `_tally`, or else `rows`.
+    Beside a reason, only the columns in `despite_reason` have values. `reads` is as for `_aggregate`, or else `rows`.
 #}
 {% macro _report(
     graded, measure, columns, group_by_columns, summary=true, yes_no=false, needs_gold=true, order_by=none,
@@ -47,7 +47,7 @@ order by _group{{ ", " ~ order_by if order_by }}
 {%- endmacro %}
 
 
-{# The CTEs `usable` and `coverage`. The command line shares them between statistics, on a tally of what each `reads`. #}
+{# The CTEs `usable` and `coverage`. The command line shares them between statistics, on an aggregate of what each `reads`. #}
 {% macro _marked(graded, reads, is_usable, yes_no) -%}
 marked as materialized (
     {{ graded }}

@@ -1,4 +1,4 @@
-"""Large sources are spilled, streamed and tallied. Here the limits are lowered, so that few rows are too."""
+"""Large sources are spilled, streamed and aggregated. Here lower limits do that to a few rows."""
 
 import json
 import random
@@ -60,7 +60,7 @@ def test_every_figure_is_the_same_and_no_text_is_spilled(work, engine, monkeypat
     monkeypatch.setattr(evaluation, "_MOST_CELLS_HELD", 1)
     monkeypatch.setattr(database, "_FEW_ROWS", 1)
     assert figures() == whole
-    monkeypatch.setattr(database, "_MANY_ROWS", 1)  # The probabilities now seem too many to tally.
+    monkeypatch.setattr(database, "_MANY_ROWS", 1)  # The probabilities now seem too many to aggregate.
     assert figures() == whole
     assert spilled
     assert not any(b"pick=" in each or b"example" in each for each in spilled)

@@ -5,7 +5,7 @@
     `reads` is what the statistic reads: `labels`, `probabilities` as well, or the `changes` of paired rows.
     Only the command line merges rows, because it can turn off the optimizer that takes minutes to plan this.
 #}
-{% macro _tally(graded, reads) -%}
+{% macro _aggregate(graded, reads) -%}
     {%- set alike = "_group, status, " ~ (
         "old_label, new_label, old_route, new_route, old_correct, new_correct, flipped, change, noise"
         if reads == "changes" else "_carried, label, route, gold, correct"
